@@ -1,0 +1,1 @@
+"""Data sets, networks, losses, export and metrics. The only package that imports torch."""

@@ -1,0 +1,45 @@
+"""Each convnet put together with its priors and its source of samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tracker.geometry import WINDOW
+from train.crops import HostBatch
+from train.losses import PartTask, ScanTask
+from train.networks import PartNet, ScanNet
+from train.part_samples import part_batch
+from train.priors import limb_directions, part_priors, scan_priors
+from train.scan_samples import scan_batch
+from train.shards import Shards
+
+#: Windows of this size cost less than half as much, and teach nearly as much early in a run.
+SMALL_WINDOW = (128, 96)
+
+
+def scan_task(data: Shards, backbone: str) -> ScanTask:
+    return ScanTask(ScanNet(backbone), scan_priors(data))
+
+
+def part_task(data: Shards, backbone: str) -> PartTask:
+    return PartTask(PartNet(backbone), part_priors(data), torch.tensor(limb_directions(data)))
+
+
+@dataclass
+class ScanSampler:
+    data: Shards
+
+    def __call__(self, random: np.random.Generator, count: int, progress: float) -> HostBatch:
+        return scan_batch(self.data, random, count)
+
+
+@dataclass
+class PartSampler:
+    data: Shards
+    lookalikes: np.ndarray
+    small_share: float  # of the run, trained on small windows
+
+    def __call__(self, random: np.random.Generator, count: int, progress: float) -> HostBatch:
+        shape = SMALL_WINDOW if progress < self.small_share else WINDOW
+        return part_batch(self.data, self.lookalikes, random, count, shape)
