@@ -20,13 +20,17 @@ class LabelledImage:
     keypoints: np.ndarray  # (N, 17, 3); all flags are 0 for crowds and people with a box only
 
 
+def annotation_file(path: Path) -> Path:
+    return path / "annotations.json" if path.is_dir() else path
+
+
 def read_coco(path: Path, images: Path | None = None) -> tuple[dict[str, Any], list[LabelledImage]]:
     """Read a keypoint file, or the `annotations.json` of a folder.
 
     Pictures are in `images`, by default the folder `images` beside the file. Returns the document,
     reduced to its people and completed as pycocotools needs it, and each picture's labels.
     """
-    file = path / "annotations.json" if path.is_dir() else path
+    file = annotation_file(path)
     try:
         document = _people_only(json.loads(file.read_bytes()))
         labelled = _by_image(document, images or file.parent / "images")

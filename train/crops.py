@@ -12,6 +12,9 @@ from torch.nn import functional
 HostBatch = dict[str, np.ndarray]
 Batch = dict[str, Tensor]
 
+#: This share of crops is washed out, as by backlight, fog or a dim room.
+HAZY_SHARE = 0.2
+
 
 @dataclass
 class View:
@@ -64,12 +67,14 @@ def cut_tile(picture: np.ndarray, view: View, tile: np.ndarray) -> np.ndarray:
 
 
 def random_colours(random: np.random.Generator, count: int) -> np.ndarray:
-    """(count, 3, 4) affine changes of saturation, white balance, contrast and brightness."""
+    """(count, 3, 4) affine changes of saturation, white balance, contrast, brightness and haze."""
     saturation = (random.uniform(0.6, 1.4, count) * (random.random(count) > 0.05))[:, None, None]
     gain = np.exp(random.normal(0, 0.22, (count, 1, 1)) + random.normal(0, 0.05, (count, 3, 1)))
     mix = gain * (saturation * np.eye(3) + (1 - saturation) / 3)
     lift = np.broadcast_to(random.normal(0, 12, (count, 1, 1)), (count, 3, 1))
-    return np.concatenate([mix, lift], 2).astype(np.float32)
+    haze = random.uniform(0.2, 0.7, (count, 1, 1)) * (random.random((count, 1, 1)) < HAZY_SHARE)
+    veil = random.uniform(20, 220, (count, 1, 1)) + random.normal(0, 15, (count, 3, 1))
+    return np.concatenate([(1 - haze) * mix, (1 - haze) * lift + haze * veil], 2).astype(np.float32)
 
 
 def warp(batch: Batch, shape: tuple[int, int]) -> Tensor:

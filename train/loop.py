@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from train.crops import HostBatch
+from train.processes import place, sharing_gradients
 
 CHECKPOINT_SECONDS = 60
 WARM_UP_STEPS = 150
@@ -28,7 +29,7 @@ Sampler = Callable[[np.random.Generator, int, float], HostBatch]
 @dataclass(frozen=True)
 class Schedule:
     samples: int
-    batch_size: int
+    batch_size: int  # in each process
     learning_rate: float
     seed: int
     device: str
@@ -39,10 +40,10 @@ class _Batches(Dataset[HostBatch]):
     """A batch depends only on the seed and its place in the run, so a resumed run sees the same ones."""
 
     def __init__(self, sampler: Sampler, schedule: Schedule) -> None:
-        self.sampler, self.schedule = sampler, schedule
+        self.sampler, self.schedule, self.rank = sampler, schedule, place()[0]
 
     def __getitem__(self, seen: int) -> HostBatch:
-        random = np.random.default_rng([self.schedule.seed, seen])
+        random = np.random.default_rng([self.schedule.seed, seen, self.rank])
         return self.sampler(random, self.schedule.batch_size, seen / self.schedule.samples)
 
 
@@ -61,31 +62,34 @@ def fit(task: nn.Module, sampler: Sampler, schedule: Schedule, checkpoint: Path)
         stored = restore(task, checkpoint)
         seen = int(stored["seen"])
         _restore_optimiser(optimiser, stored)
+    (rank, processes), shared = place(), sharing_gradients(task)
+    stride = schedule.batch_size * processes
     batches = DataLoader(
         _Batches(sampler, schedule),
         batch_size=None,
-        sampler=range(seen, schedule.samples, schedule.batch_size),
+        sampler=range(seen, schedule.samples, stride),
         num_workers=schedule.workers,
         pin_memory=schedule.device != "cpu",
     )
     saved_at, means = time.monotonic(), dict[str, Tensor]()
-    with tqdm(desc=checkpoint.stem, initial=seen, total=schedule.samples, unit="", unit_scale=True, mininterval=2) as bar:
+    progress = tqdm(None, checkpoint.stem, schedule.samples, initial=seen, unit_scale=True, mininterval=2, disable=rank > 0)
+    with progress as bar:
         for step, batch in enumerate(batches):
-            warm = min(1, (seen / schedule.batch_size + 1) / WARM_UP_STEPS)
+            warm = min(1, (seen / stride + 1) / WARM_UP_STEPS)
             decay = min(1, (1 - seen / schedule.samples) / (1 - HOLD_SHARE))
             for group in optimiser.param_groups:
                 group["lr"] = schedule.learning_rate * group["factor"] * warm * decay
-            losses = task({name: array.to(schedule.device, non_blocking=True) for name, array in batch.items()})
+            losses = shared({name: array.to(schedule.device, non_blocking=True) for name, array in batch.items()})
             optimiser.zero_grad()
             torch.stack(list(losses.values())).sum().backward()
             nn.utils.clip_grad_norm_(task.parameters(), 10, foreach=True)
             optimiser.step()
-            seen += schedule.batch_size
+            seen += stride
             means = {k: loss.detach().lerp(means.get(k, loss.detach()), 0.99) for k, loss in losses.items()}
             if step % 20 == 0:  # reading a loss makes the host wait for the GPU
                 bar.set_postfix({name: f"{mean:.3f}" for name, mean in means.items()}, refresh=False)
-            bar.update(schedule.batch_size)
-            if seen >= schedule.samples or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            bar.update(stride)
+            if not rank and (seen >= schedule.samples or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
                 _save(task, optimiser, seen, checkpoint)
                 saved_at = time.monotonic()
     task.cpu().eval()

@@ -13,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from engines.errors import PosestreamError
+from tracker.geometry import sizes
 from train.coco import LabelledImage
 
 SHARD_BYTES = 16 << 20
@@ -20,6 +21,11 @@ SHARD_BYTES = 16 << 20
 LONGEST_SIDE = 1024
 #: With fewer labelled joints than this, a lone hand or foot is all there is to learn from.
 FEWEST_JOINTS = 3
+
+
+def are_posed(boxes: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
+    """Per person: whether there is enough to learn from. The others are never background."""
+    return ((keypoints[..., 2] > 0).sum(1) >= FEWEST_JOINTS) & (sizes(boxes).min(1) >= 2)
 
 
 def pack(images: list[LabelledImage], folder: Path) -> None:
@@ -91,9 +97,7 @@ class Shards:
         )
         self._first = np.concatenate([[0], counts.cumsum()])
         self.image_of = np.repeat(np.arange(len(counts)), counts)
-        has_extent = (self.boxes[:, 2:] - self.boxes[:, :2]).min(1) >= 2
-        #: Per person: whether there is enough to learn from. The others are never background.
-        self.posed = ((self.keypoints[..., 2] > 0).sum(1) >= FEWEST_JOINTS) & has_extent
+        self.posed = are_posed(self.boxes, self.keypoints)
         self.posed_people = np.flatnonzero(self.posed)
 
     def __len__(self) -> int:

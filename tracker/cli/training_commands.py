@@ -1,0 +1,69 @@
+"""`posestream train` and `posestream eval`, which import the `train` package only when they run."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from engines.errors import PosestreamError
+from tracker.cli.options import PATH, images_option, json_option, overwrite_option, tracker_options
+from tracker.pose_tracker import PoseTracker
+
+_COUNT = click.IntRange(0)
+
+
+@click.command()
+@click.argument("data", nargs=-1, type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The model folder to write.")
+@images_option
+@click.option("--tune", type=PATH, help="Other labelled pictures, for the rescorer.  [default: 7% of DATA]")
+@click.option("--work", type=PATH, metavar="DIR", help="For shards and checkpoints.  [default: OUTPUT.work]")
+@click.option("--from", "start", metavar="NAME|DIR", help="Carry on from this model's weights.")
+@click.option("--backbone", default="imagenet", help="imagenet (a download), random, or a .safetensors file.")
+@click.option("--scan-samples", type=_COUNT, metavar="N", default=1_000_000, help="Crops for the scan net.")
+@click.option("--part-samples", type=_COUNT, metavar="N", default=2_000_000, help="Windows for the part net.")
+@click.option("--batch-size", type=click.IntRange(16), metavar="N", default=48, help="A multiple of 16.")
+@click.option("--learning-rate", type=click.FloatRange(0, min_open=True), metavar="R", default=2e-3)
+@click.option("--seed", type=_COUNT, metavar="N", default=0)
+@click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]), default="auto")
+@click.option("--workers", type=_COUNT, metavar="N", help="Loading processes.  [default: none on a CPU, all on a GPU]")
+@click.option("--until", type=click.Choice(["pack", "scan", "part", "model"]), default="model", help="The last stage.")
+@overwrite_option
+def train(output: Path, work: Path | None, **options: Any) -> None:
+    """Train a model on COCO keypoint files, or on folders that hold annotations.json.
+
+    Run the same command again to resume. Once the work folder holds the packed data, DATA may be left out.
+    """
+    with _needs_extra("train"):
+        from train import recipe
+
+        recipe.train(recipe.Recipe(output=output, work=work or Path(f"{output.resolve()}.work"), **options))
+
+
+@click.command("eval")
+@click.argument("data", type=PATH)
+@images_option
+@tracker_options
+@json_option
+def evaluate(data: Path, images: Path | None, as_json: bool, **options: Any) -> None:
+    """COCO keypoint AP of the whole pipeline on a keypoint file or folder.
+
+    Published figures keep doubtful people too: use --min-score 0.01 to compare with them.
+    """
+    with _needs_extra("eval"):
+        from train import evaluate
+    with PoseTracker(**options) as tracker:
+        figures = evaluate.evaluate(tracker, data, images)
+    lines = (f"{name:<10}{'-' if value is None else value:>6}" for name, value in figures.items())
+    click.echo(json.dumps(figures) if as_json else "\n".join(lines))
+
+
+@contextmanager
+def _needs_extra(command: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PosestreamError(f"{command} needs {error.name}, which comes with the train extra") from error

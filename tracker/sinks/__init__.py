@@ -1,0 +1,1 @@
+"""Where results go: JSON lines, overlay video and overlay photos."""

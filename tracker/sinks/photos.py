@@ -1,0 +1,23 @@
+"""Overlay photos."""
+
+from pathlib import Path
+
+import cv2
+
+from engines.errors import PosestreamError
+from tracker.poses import Result
+from tracker.sinks.overlay import draw
+
+WRITABLE_ENDINGS = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+
+
+def overlay_name(photo: Path) -> str:
+    """A photo's name in an output folder: its own, with .jpg added to a format that cannot be written."""
+    return photo.name if photo.suffix.lower() in WRITABLE_ENDINGS else photo.name + ".jpg"
+
+
+def write_photo(path: Path, result: Result) -> None:
+    encoded, data = cv2.imencode(path.suffix, draw(result))
+    if not encoded:
+        raise PosestreamError(f"{path}: this format cannot hold a {result.width}x{result.height} picture")
+    path.write_bytes(data.tobytes())

@@ -1,0 +1,98 @@
+"""Video files, as a player shows them."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from engines.errors import InputError
+from tracker.sources.frames import Frame, Frames, Source
+
+#: The most pixels in a frame: 8K.
+MOST_PIXELS = 8192 * 4320
+#: A file whose packets end this many seconds before its stated length has been cut short.
+SHORTFALL = 0.5
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+def open_video(path: Path) -> Source:
+    if not path.is_file():
+        raise InputError(f"{path}: not a regular file")
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty")
+    with _open(path) as container:
+        stream = _picture_stream(container, path)
+        width, height = stream.codec_context.width, stream.codec_context.height
+        if width * height > MOST_PIXELS:
+            raise InputError(f"{path}: its {width}x{height} frames are larger than 8K")
+        rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
+        count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
+    return Source(path, [path], count, rate, lambda: _decode(path, rate))
+
+
+def _open(path: Path) -> InputContainer:
+    try:
+        # The scheme keeps a name such as "rtsp:x" a file, and FFmpeg keeps what a file refers to local.
+        return av.open(f"file:{path}")
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, PermissionError) else "not a video, or damaged"
+        raise InputError(f"{path}: {cause}") from error
+
+
+def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    moving = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+    if not moving or container.format.name == "tty":  # FFmpeg would play a text file as a film
+        raise InputError(f"{path}: holds no video")
+    if moving[0].codec_context is None:
+        raise InputError(f"{path}: its video codec is not supported")
+    return moving[0]
+
+
+def _decode(path: Path, rate: Fraction) -> Frames:
+    damage: list[str] = []
+    index, time, last_stamp, converter = -1, 0.0, None, VideoReformatter()
+    with _open(path) as container:
+        stream = _picture_stream(container, path)
+        stream.thread_type = "AUTO"
+        for index, frame in enumerate(_decodable(container, stream, damage)):
+            if index:  # a stamp that is missing, repeated or earlier counts as one frame later
+                step = frame.time - last_stamp if frame.time is not None and last_stamp is not None else 0
+                time += step if step > 0 else float(1 / rate)
+            last_stamp = frame.time
+            image = converter.reformat(frame, format="bgr24").to_ndarray()
+            yield Frame(str(path), index, round(time, 9), _as_shown(image, stream.sample_aspect_ratio, frame.rotation))
+    if index < 0:
+        raise InputError(f"{path}: damaged: no frame can be decoded")
+    if damage:
+        raise InputError(f"{path}: {damage[-1]}; the {index + 1} frames that could be read were processed")
+
+
+def _decodable(container: InputContainer, stream: av.VideoStream, damage: list[str]) -> Iterator[av.VideoFrame]:
+    """The frames that decode. What went wrong, if anything, is put in `damage`."""
+    end = 0.0
+    try:
+        for packet in container.demux():  # sound too, since the stated length is that of the longest track
+            if packet.pts is not None:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream:
+                try:
+                    yield from stream.decode(packet)
+                except av.FFmpegError:
+                    damage[:] = ["damaged"]
+    except av.FFmpegError:
+        damage[:] = ["damaged"]
+    stated = (container.duration or 0) / av.time_base
+    if 0 < end < stated - SHORTFALL:
+        damage[:] = [f"cut short at {end:.1f} of {stated:.1f} s"]
+
+
+def _as_shown(image: np.ndarray, pixel_aspect: Fraction | None, degrees: int) -> np.ndarray:
+    if pixel_aspect and abs(pixel_aspect - 1) > 0.01:
+        image = cv2.resize(image, (round(image.shape[1] * pixel_aspect), image.shape[0]))
+    turns = round(degrees / 90) % 4
+    return cv2.rotate(image, _TURNS[turns]) if turns else image

@@ -1,0 +1,69 @@
+"""From two trained convnets to a whole model folder: graphs, priors, rescorer and manifest."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import Dim
+
+from engines.openvino_runner import OpenVinoRunner
+from engines.resample import cut_windows, draw_pyramid
+from engines.runner import Arrays
+from tracker.geometry import WINDOW, windows_around
+from tracker.model import RESCORER, graph_in, read_priors, write_manifest, write_priors
+from tracker.parts import PartFinder
+from tracker.pyramid import plan_pyramid
+from tracker.rescoring import SOURCES
+from tracker.scan import Scanner
+from tracker.stopwatch import Stopwatch
+from train.deploy import deployed_priors
+from train.export import export_convnet, to_onnx
+from train.losses import PartTask, ScanTask
+from train.rescorer import Rescorer, fit_rescorer
+from train.rescorer_samples import rescorer_samples
+from train.shards import Shards
+
+CALIBRATION_CALLS = 48
+
+
+def assemble(scan: ScanTask, part: PartTask, tune: Shards, seed: int, training: dict[str, Any], folder: Path) -> None:
+    """`tune` holds pictures that the convnets did not train on; `training` goes into the manifest."""
+    folder.mkdir(exist_ok=True)
+    random = np.random.default_rng(seed)
+    export_convnet("scan", scan, _canvases(tune, random), folder)
+    export_convnet("part", part, _windows(tune, random), folder)
+    write_priors(folder, {"scan": deployed_priors(scan.spatial), "part": deployed_priors(part.spatial)})
+    export_rescorer(fit_rescorer(rescorer_samples(*convnet_stages(folder), tune, seed), seed), folder)
+    write_manifest(folder, training)
+
+
+def convnet_stages(folder: Path) -> tuple[Scanner, PartFinder]:
+    """The stages before the rescorer, as the CPU engine runs them."""
+    priors, clock = read_priors(folder), Stopwatch()
+    scan, part = (OpenVinoRunner(graph_in(folder, net, "int8"), torch.get_num_threads()) for net in ("scan", "part"))
+    return Scanner(scan, priors["scan"], clock), PartFinder(part, priors["part"], clock)
+
+
+def export_rescorer(net: Rescorer, folder: Path) -> None:
+    inputs = {name: torch.zeros(2, size) for name, size in SOURCES.items()}
+    model = to_onnx(net, inputs, {0: Dim("count")}, ["score", "residuals"])
+    (folder / RESCORER).write_bytes(model.SerializeToString())
+
+
+def _canvases(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:
+    for image in random.permutation(len(data))[:CALIBRATION_CALLS]:
+        picture = data.picture(image)
+        pyramid = plan_pyramid(picture.shape[1], picture.shape[0], None)
+        yield {"canvas": draw_pyramid(picture, pyramid.levels, pyramid.shape)[None]}
+
+
+def _windows(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:
+    for people in np.array_split(random.permutation(data.posed_people), CALIBRATION_CALLS):
+        windows = [
+            cut_windows(data.picture(data.image_of[person]), windows_around(data.boxes[person, None]), WINDOW)
+            for person in people[:8]
+        ]
+        if windows:
+            yield {"windows": np.concatenate(windows)}

@@ -1,0 +1,63 @@
+"""The multi-source deep model of Ouyang 2014 (equations 6 to 14), and its training."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import trange
+
+from engines.runner import Arrays
+from tracker.rescoring import SOURCES
+from tracker.skeleton import JOINTS, SIGMAS
+
+#: Each source's share of the 200 and the 150 units of the first two layers.
+UNITS = {"appearance": (80, 60), "deformation": (80, 60), "types": (40, 30)}
+FUSED_UNITS = 100
+BATCH_SIZE = 512
+EPOCHS = 8
+
+
+class Rescorer(nn.Module):
+    """Returns each candidate's `score` (M, 1), and `residuals` (M, 34) for its joints in window pixels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sources = nn.ModuleList(
+            nn.Sequential(nn.Linear(SOURCES[name], first), nn.ReLU(), nn.Linear(first, second), nn.ReLU())
+            for name, (first, second) in UNITS.items()
+        )
+        self.fuse = nn.Sequential(
+            nn.Dropout(0.1), nn.Linear(sum(second for _, second in UNITS.values()), FUSED_UNITS), nn.ReLU()
+        )
+        self.score = nn.Linear(FUSED_UNITS, 1)
+        self.residuals = nn.Linear(FUSED_UNITS, 2 * len(JOINTS))
+        nn.init.zeros_(self.residuals.weight)
+
+    def forward(self, appearance: Tensor, deformation: Tensor, types: Tensor) -> tuple[Tensor, Tensor]:
+        apart = [layers(source) for layers, source in zip(self.sources, (appearance, deformation, types), strict=True)]
+        fused = self.fuse(torch.cat(apart, 1))
+        return self.score(fused).sigmoid(), self.residuals(fused)
+
+
+def joint_loss(net: Rescorer, rows: dict[str, Tensor]) -> Tensor:
+    """Equation 14, in terms of keypoint similarity: the score predicts it, and the residuals raise it."""
+    score, residuals = net(*(rows[name] for name in SOURCES))
+    squared = ((rows["joints"] + residuals.view(-1, len(JOINTS), 2) - rows["truth"]) ** 2).sum(2)
+    agreement = torch.exp(-squared / (8 * torch.tensor(SIGMAS).float() ** 2 * rows["area"][:, None]))
+    misplaced = ((1 - agreement) * rows["labelled"]).sum() / rows["labelled"].sum().clamp(min=1)
+    return functional.binary_cross_entropy(score[:, 0], rows["similarity"]) + misplaced
+
+
+def fit_rescorer(samples: Arrays, seed: int) -> Rescorer:
+    torch.manual_seed(seed)
+    net, rows = Rescorer(), {name: torch.from_numpy(array) for name, array in samples.items()}
+    count = len(rows["similarity"])
+    steps = max(EPOCHS * count // BATCH_SIZE, 100)
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.1, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    for _ in trange(steps, desc="rescorer", unit="step"):
+        drawn = torch.randint(count, (BATCH_SIZE,))
+        optimiser.zero_grad()
+        joint_loss(net, {name: tensor[drawn] for name, tensor in rows.items()}).backward()
+        optimiser.step()
+        schedule.step()
+    return net.eval()
