@@ -1,14 +1,15 @@
 """What every way of running a net has in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
-import platformdirs
 
 Arrays = dict[str, np.ndarray]
 Shape = tuple[int, ...]
+#: Runs a net on host arrays. Its outputs are valid until its next call.
+Runner = Callable[[Arrays], Arrays]
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,7 @@ class Graph:
     digest: str
     #: Each input's smallest, usual and largest shape.
     shapes: dict[str, tuple[Shape, Shape, Shape]]
-
-
-class Runner(Protocol):
-    def __call__(self, inputs: Arrays) -> Arrays:
-        """Run the net. The outputs are valid until the next call."""
-
-    def close(self) -> None:
-        """Give back the memory that the net holds."""
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("posestream")
+    #: Whether one item of a batch is enough work to be worth a CPU thread.
+    itemwise: bool
+    #: Gives realistic inputs, on which to compare two engines.
+    example: Callable[[], Arrays]

@@ -1,8 +1,9 @@
 """posestream: multi-person pose tracking for video and photos."""
 
 from engines.errors import PosestreamError
+from engines.pictures import Nv12
+from engines.skeleton import JOINTS
 from tracker.pose_tracker import PoseTracker, track
-from tracker.poses import Result
-from tracker.skeleton import JOINTS
+from tracker.result import Result
 
-__all__ = ["JOINTS", "PoseTracker", "PosestreamError", "Result", "track"]
+__all__ = ["JOINTS", "Nv12", "PoseTracker", "PosestreamError", "Result", "track"]

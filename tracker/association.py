@@ -2,35 +2,43 @@
 
 import numpy as np
 
-from engines.boxes import box_overlap
-from tracker.appearance import colour_similarity
-from tracker.estimator import pose_similarity
-from tracker.geometry import centres, sizes
-from tracker.poses import Poses
+from engines.geometry import box_overlap, centres, sizes
+from engines.poses import Poses, pose_similarity
 
 #: A pair that scores less than this, from 0 to 1, is two people.
 LEAST_AFFINITY = 0.25
 #: How far someone may be from where they were expected, in body sizes: at once, and more per second unseen.
 REACH, REACH_PER_SECOND = 0.3, 0.6
+#: Colours that differ by this much, from 0 to 255, are 37% alike.
+COLOUR_SCALE = 30.0
+#: A track without an id yields to one with an id that fits nearly as well.
+UNCONFIRMED_WEIGHT = 0.8
+_REGION_WEIGHTS = np.array([3.0, 1.0, 1.0, 1.0])
 
 
-def affinity(
-    expected: Poses, unseen: np.ndarray, remembered: np.ndarray, found: Poses, colours: np.ndarray
-) -> np.ndarray:
-    """How well each of M poses fits each of N tracks, from 0 to 1. (N, M).
+def colour_similarity(first: Poses, second: Poses) -> np.ndarray:
+    """(N, M) from 0 to 1, over the regions that both are sure of."""
+    a, b = first.colours[:, None], second.colours[None]
+    weights = np.minimum(a[..., 3], b[..., 3]) * _REGION_WEIGHTS + 1e-6
+    distance = np.abs(a[..., :3] - b[..., :3]).sum(3) / (3 * COLOUR_SCALE)
+    return (np.exp(-distance) * weights).sum(2) / weights.sum(2)
 
-    A track has its `expected` pose, the seconds it has been `unseen`, and its `remembered` colours.
-    """
+
+def nearness(expected: Poses, unseen: np.ndarray, found: Poses) -> np.ndarray:
+    """(N, M) from 0 to 1: how well place and size agree, allowing for the seconds each track has been `unseen`."""
     own, other = sizes(expected.boxes).max(1)[:, None], sizes(found.boxes).max(1)
-    steps = centres(expected.boxes)[:, None] - centres(found.boxes)
-    reach = (REACH + REACH_PER_SECOND * unseen[:, None]) * np.maximum(own, other)
-    near = np.exp(-(steps**2).sum(2) / reach**2) * (np.minimum(own, other) / np.maximum(own, other))
-    looks = near * colour_similarity(remembered, colours)
-    return 0.2 * pose_similarity(expected, found) + 0.2 * box_overlap(expected.boxes, found.boxes) + 0.6 * looks
+    larger, steps = np.maximum(own, other), centres(expected.boxes)[:, None] - centres(found.boxes)
+    reach = (REACH + REACH_PER_SECOND * unseen[:, None]) * larger
+    return np.exp(-(steps**2).sum(2) / reach**2) * np.minimum(own, other) / larger
 
 
-def best_pairs(affinities: np.ndarray) -> np.ndarray:
-    """For each of the M poses, its track, or -1. (N, M) -> (M,)."""
-    import lap  # the trainer imports this package on machines that lack it
+def owners(expected: Poses, unseen: np.ndarray, confirmed: np.ndarray, found: Poses) -> np.ndarray:
+    """For each of the M poses found, which of the N tracks it continues, or -1."""
+    if not (len(expected) and len(found)):
+        return np.full(len(found), -1)
+    import lap  # training imports this package, on machines that may lack it
 
-    return lap.lapjv(1 - affinities, extend_cost=True, cost_limit=1 - LEAST_AFFINITY)[2]
+    looks = nearness(expected, unseen, found) * colour_similarity(expected, found)
+    affinity = 0.2 * (pose_similarity(expected, found) + box_overlap(expected.boxes, found.boxes)) + 0.6 * looks
+    affinity[~confirmed] *= UNCONFIRMED_WEIGHT
+    return lap.lapjv(1 - affinity, extend_cost=True, cost_limit=1 - LEAST_AFFINITY)[2]

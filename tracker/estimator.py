@@ -1,76 +1,54 @@
-"""From a frame and the boxes of the live tracks to poses. The order of the stages is written here."""
+"""From a frame and the boxes of the live tracks to poses. The order of the stages is written here, once."""
 
-import numpy as np
+from dataclasses import dataclass
 
-from engines.boxes import box_overlap, suppress
-from engines.priors import Priors
-from engines.runner import Runner
-from tracker.geometry import areas, clip_boxes, windows_around
-from tracker.parts import PartFinder
-from tracker.poses import Poses
-from tracker.rescoring import rescore
-from tracker.scan import SAME_BOX, Scanner
-from tracker.skeleton import BODY_SHARE_OF_BOX, keypoint_similarity
-from tracker.stopwatch import Stopwatch
+from engines.backend import SOURCES, Array, Named, Operations
+from engines.poses import Poses
+from engines.pyramid import Pyramid
 
-#: Windows in one call of the part net. More are run in several calls.
-LARGEST_BATCH = 32
-#: A new person whose own box overlaps the scan's less than this gets a second, better-centred window.
-WELL_FRAMED = 0.8
+#: Boxes that overlap more than this are one person, seen from two cells or two levels.
+SAME_BOX = 0.55
 #: Poses more alike than this are one person.
 SAME_POSE = 0.5
 #: A candidate's scan score must reach this times the root of the lowest pose score wanted.
 SCAN_GATE = 0.5
 
 
-class Estimator:
-    def __init__(self, nets: dict[str, Runner], priors: dict[str, Priors], min_height: float | None) -> None:
-        self.clock = Stopwatch()
-        self._scan = Scanner(nets["scan"], priors["scan"], self.clock)
-        self._find_parts = PartFinder(nets["part"], priors["part"], self.clock)
-        self._rescorer, self._min_height = nets["rescorer"], min_height
+@dataclass(frozen=True)
+class Estimate:
+    """A backend program that gives the poses which score at least `lowest`, best first."""
 
-    def __call__(self, frame: np.ndarray, tracked: np.ndarray, scan: bool, lowest: float) -> Poses:
-        """The poses that score at least `lowest`, best first: in the (N, 4) `tracked` boxes, and
-        anywhere else if `scan` is set."""
-        poses = self._look(frame, tracked)
-        poses = poses[poses.scores >= lowest]
-        if scan:
-            poses += self._find_others(frame, poses.boxes, lowest)
-        poses = poses[distinct(poses)]
-        self.clock.lap("pose nms")
-        return poses
+    #: Where to scan for new people; None looks only in the tracked boxes.
+    pyramid: Pyramid | None
+    lowest: float
+    #: Whether to look again through a window centred on each pose. In video, the next frame does that.
+    second_look: bool = False
 
-    def _find_others(self, frame: np.ndarray, known: np.ndarray, lowest: float) -> Poses:
-        boxes = self._scan(frame, SCAN_GATE * lowest**0.5, self._min_height)[0]
-        boxes = boxes[box_overlap(boxes, known).max(1, initial=0) <= SAME_BOX]
-        first = self._look(frame, boxes)
-        framed = box_overlap(boxes, first.boxes).diagonal() >= WELL_FRAMED
-        poses = first[framed] + self._look(frame, first.boxes[~framed & (first.scores >= lowest / 2)])
-        return poses[poses.scores >= lowest]
-
-    def _look(self, frame: np.ndarray, boxes: np.ndarray) -> Poses:
-        """One pose for each box."""
-        batches = []
-        for start in range(0, len(boxes), LARGEST_BATCH):
-            windows = windows_around(boxes[start : start + LARGEST_BATCH])
-            poses = rescore(self._rescorer, self._find_parts(frame, windows), windows)
-            poses.boxes = clip_boxes(poses.boxes, frame.shape[1], frame.shape[0])
-            poses.scores *= (poses.boxes[:, 2:] > poses.boxes[:, :2]).all(1)
-            batches.append(poses)
-            self.clock.lap("rescoring")
-        return sum(batches[1:], batches[0]) if batches else Poses.nobody()
+    def __call__(self, ops: Operations, frame: Array, boxes: Array) -> Array:
+        if self.pyramid:
+            boxes = scan(ops, frame, self.pyramid, SCAN_GATE * self.lowest**0.5, boxes)
+        if self.second_look and len(boxes):
+            boxes = ops.boxes_of(look(ops, frame, boxes, self.lowest / 2))
+        return ops.add_colours(frame, look(ops, frame, boxes, self.lowest)) if len(boxes) else Poses.zeros(0)
 
 
-def pose_similarity(first: Poses, second: Poses) -> np.ndarray:
-    """Keypoint similarity of every pair, over the joints that both are sure of. (N, M)."""
-    a, b = first.keypoints[:, None], second.keypoints[None]
-    area = BODY_SHARE_OF_BOX * (areas(first.boxes)[:, None] + areas(second.boxes)) / 2
-    return keypoint_similarity(a[..., :2], b[..., :2], area, np.minimum(a[..., 2], b[..., 2]))
+def scan(ops: Operations, frame: Array, pyramid: Pyramid, lowest: float, tracked: Array) -> Array:
+    """The sliding-window scan, prior convolution and NMS (Jain 2014): the tracked boxes, and new ones."""
+    maps = ops.run("scan", {"canvas": ops.draw_pyramid(frame, pyramid)})
+    found = ops.find_boxes(ops.filter_parts(maps["parts"]), maps["extents"], pyramid, lowest)
+    return ops.add_boxes(tracked, found, SAME_BOX)
 
 
-def distinct(poses: Poses) -> np.ndarray:
-    """Pose NMS: the indices of the best pose of each person, best first."""
-    if len(poses) < 2:
-        return np.arange(len(poses))
-    return suppress(poses.scores, pose_similarity(poses, poses) > SAME_POSE)
+def describe(ops: Operations, frame: Array, boxes: Array) -> tuple[Array, Named, Named]:
+    """The part net and prior convolution: each box's window, the net's outputs, and candidate poses."""
+    windows, pixels = ops.cut_windows(frame, boxes)
+    maps = ops.run("part", {"windows": pixels})
+    return windows, maps, ops.candidates(ops.filter_joints(maps["joints"], maps["presence"]), maps)
+
+
+def look(ops: Operations, frame: Array, boxes: Array, lowest: float) -> Array:
+    """Describe each box, rescore its candidates (Ouyang 2014), and keep each person's best pose."""
+    windows, maps, candidates = describe(ops, frame, boxes)
+    verdict = ops.run("rescorer", {name: candidates[name] for name in SOURCES})
+    poses = ops.choose(candidates["keypoints"], verdict, maps["box"], windows, frame)
+    return ops.suppress_poses(poses, lowest, SAME_POSE)

@@ -4,32 +4,32 @@ import hashlib
 import json
 import zipfile
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
+from engines.backend import CANDIDATES, MOST_PEOPLE, SOURCES, Priors
 from engines.errors import PosestreamError
-from engines.priors import Priors
-from engines.runner import Graph
-from tracker.estimator import LARGEST_BATCH
-from tracker.geometry import WINDOW
-from tracker.parts import CANDIDATES
-from tracker.pyramid import ALIGNMENT, LARGEST_CANVAS
-from tracker.rescoring import SOURCES
+from engines.geometry import WINDOW
+from engines.pyramid import ALIGNMENT, LARGEST_CANVAS
+from engines.runner import Arrays, Graph
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "models"
+DEMO = Path(__file__).parent / "demo"
 DEFAULT_MODEL = "fast"
 CONVNETS = ("scan", "part")
 MANIFEST, PRIORS, RESCORER = "manifest.json", "priors.npz", "rescorer.onnx"
-PRIOR_FIELDS = [field.name for field in fields(Priors) if field.init]
+PRIOR_FIELDS = [field.name for field in fields(Priors)]
 
 _SHAPES: dict[str, Any] = {
     "scan": {"canvas": ((1, ALIGNMENT, ALIGNMENT, 3), (1, 320, 864, 3), (1, *LARGEST_CANVAS, 3))},
-    "part": {"windows": tuple((count, *WINDOW, 3) for count in (1, 8, LARGEST_BATCH))},
+    "part": {"windows": tuple((count, *WINDOW, 3) for count in (1, 12, MOST_PEOPLE))},
     "rescorer": {
-        name: tuple((count * CANDIDATES, size) for count in (1, 8, LARGEST_BATCH)) for name, size in SOURCES.items()
+        name: tuple((count * CANDIDATES, size) for count in (1, 12, MOST_PEOPLE)) for name, size in SOURCES.items()
     },
 }
 
@@ -49,7 +49,14 @@ FILES = [PRIORS, RESCORER, *map(weights_file, CONVNETS)] + [
 
 
 def graph_in(folder: Path, net: str, precision: str, digest: str = "") -> Graph:
-    return Graph(folder / graph_file(net, precision), digest, _SHAPES[net])
+    return Graph(folder / graph_file(net, precision), digest, _SHAPES[net], net == "part", partial(_example, net))
+
+
+def _example(net: str) -> Arrays:
+    if net == "rescorer":
+        return {name: np.random.default_rng(0).random(shapes[1], np.float32) for name, shapes in _SHAPES[net].items()}
+    window = cv2.imdecode(np.fromfile(DEMO / "window.jpg", np.uint8), cv2.IMREAD_COLOR)
+    return dict.fromkeys(_SHAPES[net], np.array([window]))
 
 
 @dataclass
@@ -61,7 +68,9 @@ class Model:
     def graphs(self, precision: str) -> dict[str, Graph]:
         sums = self.manifest["sha256"]
         return {
-            net: graph_in(self.folder, net, precision, sums[graph_file(net, precision)] + sums.get(weights_file(net), ""))
+            net: graph_in(
+                self.folder, net, precision, sums[graph_file(net, precision)] + sums.get(weights_file(net), "")
+            )
             for net in _SHAPES
         }
 

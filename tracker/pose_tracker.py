@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from engines.choice import open_engine
+from engines.choice import Engine, Request, open_engine
 from engines.errors import InputError, PosestreamError
-from tracker.estimator import Estimator
-from tracker.geometry import clip_boxes
+from engines.pictures import Picture
+from engines.poses import Poses
+from engines.pyramid import plan_pyramid
+from tracker.estimator import Estimate
 from tracker.model import DEFAULT_MODEL, load_model
-from tracker.poses import DEFAULT_MIN_SCORE, PLACED, Poses, Result
+from tracker.overlay import strokes
+from tracker.result import DEFAULT_MIN_SCORE, Result, result_of
 from tracker.sources import Source, open_source
 from tracker.tracks import Tracks
 
@@ -27,7 +30,10 @@ FOLLOWED_SHARE = 0.5
 
 
 class PoseTracker:
-    """Finds and follows the people in one stream of pictures at a time. Use one from one thread.
+    """Finds and follows the people in one stream of pictures at a time. Use each from one thread.
+
+    A picture is a uint8 BGR array of shape (height, width, 3), or an `Nv12`. With the TensorRT engine
+    it may already be on the GPU (DLPack or `__cuda_array_interface__`), and is then read in place.
 
     Args:
         model: a bundled model's name, or a model folder.
@@ -36,87 +42,99 @@ class PoseTracker:
         min_height: how small a person to look for, in pixels. The default is a tenth of the picture's height.
         smooth: False gives each frame's raw keypoints.
         precision: "int8" or "fp32" on the CPU, "fp16" or "fp32" in TensorRT. The first is the default.
-        threads: CPU threads for the nets.
+        threads: CPU threads for the nets. The default is one for each core, up to four.
+        driver: "cuda-bindings" or "pycuda".
     """
 
     def __init__(
         self,
         model: str | Path = DEFAULT_MODEL,
         *,
-        engine: str = "auto",
+        engine: str | Engine = "auto",
         min_score: float = DEFAULT_MIN_SCORE,
         min_height: float | None = None,
         smooth: bool = True,
         precision: str | None = None,
         threads: int | None = None,
+        driver: str = "cuda-bindings",
     ) -> None:
         if not 0 <= min_score <= 1:
             raise PosestreamError(f"the lowest score is from 0 to 1, not {min_score}")
         if min_height is not None and not 1 <= min_height < math.inf:
             raise PosestreamError(f"the smallest height is at least 1 pixel, not {min_height}")
-        loaded = load_model(model)
-        self.engine = open_engine(loaded.graphs, engine, precision, threads)
-        self._estimate = Estimator(self.engine.runners, loaded.priors, min_height)
+        if isinstance(engine, str):
+            loaded = load_model(model)
+            engine = open_engine(engine, Request(loaded.graphs, loaded.priors, precision, threads, driver))
+        self.engine, self._backend, self._closed = engine, engine.backend, False
         #: `clock.seconds` holds the last picture's time in each stage.
-        self.clock = self._estimate.clock
-        self._min_score, self._smooth, self._closed = max(min_score, 1e-6), smooth, False
-        self._scan_interval = SCAN_INTERVAL if self.engine.name == "cpu" else 0
+        self.clock = self._backend.clock
+        self._min_score, self._min_height, self._smooth = max(min_score, 1e-4), min_height, smooth
+        #: Seconds of video between scans for new people.
+        self.scan_interval = 0.0 if self._backend.driver else SCAN_INTERVAL
         self.reset()
 
     def reset(self) -> None:
         """Start on a new stream: forget everyone, and number ids and frames afresh."""
         self._tracks = Tracks(self._min_score)
         self._frames, self._time, self._scanned = 0, -math.inf, -math.inf
-        self._shape: tuple[int, ...] = ()
-        self._started = monotonic()
+        self._size, self._started = (0, 0), monotonic()
 
-    def update(self, image: np.ndarray, time: float | None = None) -> Result:
-        """Track the next frame: (height, width, 3) uint8 BGR, at `time` seconds (by default, now)."""
-        image = self._begin(image)
+    def update(self, image: object, time: float | None = None) -> Result:
+        """Track the next frame, taken at `time` seconds (by default, now)."""
         time = monotonic() - self._started if time is None else float(time)
         if not (math.isfinite(time) and time >= self._time):
-            raise PosestreamError(f"time went from {self._time} to {time}; call reset() before a new stream")
-        if image.shape != self._shape:
+            raise PosestreamError(f"time must not go back, as from {self._time} to {time}; reset() starts a new stream")
+        picture = self._begin(image)
+        if picture.size != self._size:
             self._tracks.clear()
-            self._shape, self._scanned = image.shape, -math.inf
-        scan = time - self._scanned >= self._scan_interval - 1e-3 or self._tracks.just_lost
+            self._size, self._scanned = picture.size, -math.inf
+        scans = time - self._scanned >= self.scan_interval - 1e-3 or self._tracks.just_lost
+        pyramid = plan_pyramid(*picture.size, self._min_height) if scans else None
         tracked = self._tracks.expect(time)
         self.clock.lap("tracking")
-        found = self._estimate(image, tracked, scan, FOLLOWED_SHARE * self._min_score)
-        result = _result(image, self._frames, time, *self._tracks.update(image, found, time, self._smooth))
-        self._frames, self._time, self._scanned = self._frames + 1, time, time if scan else self._scanned
+        found = self._backend.execute(Estimate(pyramid, FOLLOWED_SHARE * self._min_score), picture, tracked, True)
+        result = result_of(*self._tracks.update(found, time, self._smooth), picture.size, self._frames, time)
+        self._frames, self._time, self._scanned = self._frames + 1, time, time if scans else self._scanned
         self.clock.lap("tracking")
         return result
 
-    def detect(self, image: np.ndarray) -> Result:
+    def detect(self, image: object) -> Result:
         """The people in a photo, best first. It has no bearing on the tracks, nor they on it."""
-        image = self._begin(image)
-        found = self._estimate(image, np.zeros((0, 4)), True, self._min_score)
-        return _result(image, 0, 0.0, np.arange(1, len(found) + 1), found)
+        picture = self._begin(image)
+        program = Estimate(plan_pyramid(*picture.size, self._min_height), self._min_score, second_look=True)
+        found = self._backend.execute(program, picture, Poses.zeros(0).boxes, False)
+        return result_of(np.arange(1, len(found) + 1), found, picture.size, 0, 0.0)
 
-    def follow(self, source: Source) -> Generator[Result, None, None]:
-        """Reset, and give a result for each of a source's frames."""
+    def draw(self, image: object, result: Result | None) -> np.ndarray:
+        """A BGR copy of the picture, with the result's skeletons on it."""
+        return self._backend.draw(self._backend.load(image), np.zeros((0, 8)) if result is None else strokes(result))
+
+    def pinned(self, *shape: int) -> np.ndarray:
+        """An empty uint8 array to put frames in. A GPU reads it faster than ordinary memory."""
+        return self._backend.pinned(shape)
+
+    def follow(self, source: Source) -> Generator[tuple[Result, Picture], None, None]:
+        """Reset, and give each of a source's frames with its result."""
         self.reset()
-        with closing(source.frames()) as frames:
+        with closing(source.frames(self._backend)) as frames:
             for frame in frames:
                 try:
-                    result = self.detect(frame.image) if source.photos else self.update(frame.image, frame.time)
+                    result = self.detect(frame.picture) if source.photos else self.update(frame.picture, frame.time)
                 except InputError as error:
                     raise InputError(f"{frame.source}: {error}") from error
-                yield replace(result, source=frame.source, frame=frame.index)
+                yield replace(result, source=frame.source, frame=frame.index), frame.picture
 
-    def _begin(self, image: np.ndarray) -> np.ndarray:
+    def _begin(self, image: object) -> Picture:
         if self._closed:
             raise PosestreamError("this PoseTracker is closed")
-        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
-            got = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-            raise PosestreamError(f"a picture is a uint8 BGR array of shape (height, width, 3), not {got}")
         self.clock.start()
-        return image if image.strides[1:] == (3, 1) and image.strides[0] > 0 else np.ascontiguousarray(image)
+        picture = self._backend.load(image)
+        self.clock.lap("loading")
+        return picture
 
     def close(self) -> None:
         self._closed = True
-        self.engine.close()
+        self._backend.close()
 
     def __enter__(self) -> "PoseTracker":
         return self
@@ -125,20 +143,14 @@ class PoseTracker:
         self.close()
 
 
-def track(source: str | os.PathLike[str], *, fps: float | None = None, **options: Any) -> Iterator[Result]:
+def track(
+    source: str | os.PathLike[str], *, fps: float | None = None, images: bool = False, **options: Any
+) -> Iterator[Result]:
     """A result for every frame of a video, or for every photo. `options` are `PoseTracker`'s.
 
-    With `fps`, a folder of photos is one sequence at that rate.
+    With `fps`, a folder of photos is one sequence at that rate. With `images`, each result holds its picture.
     """
     opened = open_source(os.fspath(source), fps)
-    with PoseTracker(**options) as tracker:
-        yield from tracker.follow(opened)
-
-
-def _result(image: np.ndarray, frame: int, time: float, ids: np.ndarray, poses: Poses) -> Result:
-    joints, placed = poses.keypoints[..., :2], poses.keypoints[..., 2:] >= PLACED
-    low = np.minimum(poses.boxes[:, :2], joints.min(1, initial=np.inf, where=placed))
-    high = np.maximum(poses.boxes[:, 2:], joints.max(1, initial=-np.inf, where=placed))
-    boxes = clip_boxes(np.hstack([low, high]), image.shape[1], image.shape[0])
-    boxes[:, 2:] -= boxes[:, :2]
-    return Result("", frame, time, image, ids, poses.scores, boxes, poses.keypoints)
+    with PoseTracker(**options) as tracker, closing(tracker.follow(opened)) as results:
+        for result, picture in results:
+            yield replace(result, image=tracker.draw(picture, None)) if images else result

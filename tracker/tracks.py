@@ -1,16 +1,15 @@
 """The life of a track: born, confirmed with an id, followed, lost and forgotten. All times are seconds."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
-from tracker.appearance import colours
-from tracker.association import affinity, best_pairs
-from tracker.geometry import centres, sizes
-from tracker.poses import Poses
+from engines.backend import MOST_PEOPLE
+from engines.poses import Poses
+from tracker.association import owners
 from tracker.smoothing import OneEuro
 
-#: A doubtful newcomer must hold their score this long to get an id, and is dropped if they have none after the second.
+#: A doubtful newcomer gets an id if they hold their score this long, and is dropped if they have none this late.
 CONFIRM_AFTER, GIVE_UP_AFTER = 0.1, 0.35
 #: A person who is missed keeps a window this long, and their id this long.
 FOLLOW_FOR, REMEMBER_FOR = 0.15, 2.0
@@ -20,40 +19,37 @@ SCORE_MEMORY, VELOCITY_MEMORY, COLOUR_MEMORY = 0.1, 0.25, 0.5
 LONGEST_COAST = 1.0
 
 
-@dataclass(eq=False)
 class Track:
-    box: np.ndarray
-    keypoints: np.ndarray
-    score: float
-    colours: np.ndarray
-    born: float
-    id: int = 0  # until confirmed
+    def __init__(self, pose: Poses, time: float) -> None:
+        #: The last raw pose, with running means for its score and colours.
+        self.pose = pose
+        self.id = 0  # until it is confirmed
+        self.born = self.seen = time
+        self.velocity = np.zeros(2)
+        self.smoother = OneEuro(pose.points[0])
 
-    def __post_init__(self) -> None:
-        self.seen, self.velocity = self.born, np.zeros(2)
-        self.smoother = OneEuro(_points(self.box, self.keypoints))
-
-    def observe(self, box: np.ndarray, keypoints: np.ndarray, score: float, seen_colours: np.ndarray, time: float) -> None:
-        elapsed = time - self.seen
-        self.velocity += (centres(box - self.box) - self.velocity * elapsed) / (elapsed + VELOCITY_MEMORY)
-        self.score += (score - self.score) * elapsed / (elapsed + SCORE_MEMORY)
-        self.colours = self.colours + (seen_colours - self.colours) * (score * elapsed / (elapsed + COLOUR_MEMORY))
-        self.smoother.update(_points(box, keypoints), elapsed, sizes(box).max())
-        self.box, self.keypoints, self.seen = box, keypoints, time
+    def observe(self, pose: Poses, time: float) -> None:
+        elapsed, last, score = time - self.seen, self.pose, pose.scores[0]
+        moved = pose.boxes[0] - last.boxes[0]
+        left, top, right, bottom = pose.boxes[0].tolist()
+        self.velocity += ((moved[:2] + moved[2:]) / 2 - self.velocity * elapsed) / (elapsed + VELOCITY_MEMORY)
+        pose.scores[0] = _towards(last.scores[0], score, elapsed / (elapsed + SCORE_MEMORY))
+        pose.colours[:] = _towards(last.colours, pose.colours, score * elapsed / (elapsed + COLOUR_MEMORY))
+        self.smoother.update(pose.points[0], elapsed, max(right - left, bottom - top))
+        self.pose, self.seen = pose, time
 
 
-def _points(box: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
-    """The box's two corners, then the joints."""
-    return np.concatenate([box.reshape(2, 2), keypoints[:, :2]])
+def _towards(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
+    return old + (new - old) * share
 
 
 class Tracks:
-    """The tracks of one source. Call `expect` and then `update`, once each for every frame."""
+    """The tracks of one source. For every frame, call `expect` and then `update`."""
 
     def __init__(self, min_score: float) -> None:
-        self._min_score, self._last_id, self._time = min_score, 0, -np.inf
+        self._min_score, self._last_id, self._time = min_score, 0, -math.inf
         self._tracks: list[Track] = []
-        self._expected = Poses.nobody()
+        self._expected = Poses.zeros(0)
         #: Whether the last frame missed someone who was in the one before.
         self.just_lost = False
 
@@ -63,47 +59,47 @@ class Tracks:
 
     def expect(self, time: float) -> np.ndarray:
         """(N, 4): the boxes in which to look for the people being followed."""
-        self._tracks = [track for track in self._tracks if self._alive(track, time)]
-        self._expected = _poses_of(self._tracks, smooth=False)
-        if self._tracks:
-            shifts = np.array([track.velocity * min(time - track.seen, LONGEST_COAST) for track in self._tracks])
-            self._expected.boxes += np.hstack([shifts, shifts])
-            self._expected.keypoints[..., :2] += shifts[:, None]
-        return self._expected.boxes[[track.seen >= min(self._time, time - FOLLOW_FOR) for track in self._tracks]]
+        self._tracks = [track for track in self._tracks if self._lives(track, time)]
+        self._expected = _poses_of(self._tracks)
+        shifts = [track.velocity * min(time - track.seen, LONGEST_COAST) for track in self._tracks]
+        self._expected.points += np.array(shifts).reshape(-1, 1, 2)
+        followed = [track.seen >= min(self._time, time - FOLLOW_FOR) for track in self._tracks]
+        return self._expected.boxes[followed][:MOST_PEOPLE]
 
-    def _alive(self, track: Track, time: float) -> bool:
+    def _lives(self, track: Track, time: float) -> bool:
         if track.id:
             return track.seen == self._time or time - track.seen <= REMEMBER_FOR
         return track.seen == self._time and self._time - track.born < GIVE_UP_AFTER
 
-    def update(self, frame: np.ndarray, found: Poses, time: float, smooth: bool) -> tuple[np.ndarray, Poses]:
+    def update(self, found: Poses, time: float, smooth: bool) -> tuple[np.ndarray, Poses]:
         """Take in the frame's poses. Returns the ids and poses to report, in order of id."""
-        seen_colours, owners = colours(frame, found.keypoints), np.full(len(found), -1)
-        if self._tracks and len(found):
-            unseen = np.array([time - track.seen for track in self._tracks])
-            remembered = np.array([track.colours for track in self._tracks])
-            fits = affinity(self._expected, unseen, remembered, found, seen_colours)
-            owners = best_pairs(fits * np.array([1 if track.id else 0.8 for track in self._tracks])[:, None])
-        for owner, *seen in zip(owners, found.boxes, found.keypoints, found.scores, seen_colours, strict=True):
+        unseen = np.array([time - track.seen for track in self._tracks])
+        confirmed = np.array([track.id > 0 for track in self._tracks])
+        present = []
+        for index, owner in enumerate(owners(self._expected, unseen, confirmed, found).tolist()):
+            pose = Poses(found.rows[index : index + 1].copy())
             if owner < 0:
-                self._tracks.append(Track(*seen, time))
+                self._tracks.append(Track(pose, time))
             else:
-                self._tracks[owner].observe(*seen, time)
+                self._tracks[owner].observe(pose, time)
+            present.append(self._tracks[owner])
         self.just_lost = any(track.id and track.seen == self._time < time for track in self._tracks)
         self._time = time
-        present = [track for track in self._tracks if track.seen == time and track.score >= self._min_score]
-        for track in present:
-            if not track.id and (track.score >= self._min_score**0.5 or time - track.born >= CONFIRM_AFTER - 1e-6):
-                track.id = self._last_id = self._last_id + 1
-        shown = sorted((track for track in present if track.id), key=lambda track: track.id)
-        return np.array([track.id for track in shown], int), _poses_of(shown, smooth)
+        shown = sorted(filter(self._is_reported, present), key=lambda track: track.id)
+        poses = _poses_of(shown)
+        if smooth and shown:
+            poses.points = np.array([track.smoother.points for track in shown])
+        return np.array([track.id for track in shown], int), poses
+
+    def _is_reported(self, track: Track) -> bool:
+        """Gives the track its id, if it has just earned one."""
+        score = track.pose.scores[0]
+        if score < self._min_score:
+            return False
+        if not track.id and (score >= self._min_score**0.5 or track.seen - track.born >= CONFIRM_AFTER - 1e-6):
+            track.id = self._last_id = self._last_id + 1
+        return track.id > 0
 
 
-def _poses_of(tracks: list[Track], smooth: bool) -> Poses:
-    if not tracks:
-        return Poses.nobody()
-    poses = Poses(*(np.array(each) for each in zip(*((t.box, t.keypoints, t.score) for t in tracks), strict=True)))
-    if smooth:
-        points = np.array([track.smoother.points for track in tracks])
-        poses.boxes, poses.keypoints[..., :2] = points[:, :2].reshape(-1, 4), points[:, 2:]
-    return poses
+def _poses_of(tracks: list[Track]) -> Poses:
+    return Poses(np.concatenate([track.pose.rows for track in tracks])) if tracks else Poses.zeros(0)

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch.export import Dim
 
-from engines.openvino_runner import OpenVinoRunner
-from engines.resample import cut_windows, draw_pyramid
+from engines.backend import SOURCES
+from engines.cpu.backend import CpuBackend, open_runners
+from engines.cpu.resample import cut_windows, draw_pyramid
+from engines.geometry import WINDOW, windows_around
+from engines.pyramid import plan_pyramid
 from engines.runner import Arrays
-from tracker.geometry import WINDOW, windows_around
-from tracker.model import RESCORER, graph_in, read_priors, write_manifest, write_priors
-from tracker.parts import PartFinder
-from tracker.pyramid import plan_pyramid
-from tracker.rescoring import SOURCES
-from tracker.scan import Scanner
-from tracker.stopwatch import Stopwatch
+from tracker.model import CONVNETS, RESCORER, graph_in, read_priors, write_manifest, write_priors
 from train.deploy import deployed_priors
 from train.export import export_convnet, to_onnx
 from train.losses import PartTask, ScanTask
@@ -35,15 +33,14 @@ def assemble(scan: ScanTask, part: PartTask, tune: Shards, seed: int, training: 
     export_convnet("scan", scan, _canvases(tune, random), folder)
     export_convnet("part", part, _windows(tune, random), folder)
     write_priors(folder, {"scan": deployed_priors(scan.spatial), "part": deployed_priors(part.spatial)})
-    export_rescorer(fit_rescorer(rescorer_samples(*convnet_stages(folder), tune, seed), seed), folder)
+    export_rescorer(fit_rescorer(rescorer_samples(convnet_backend(folder), tune, seed), seed), folder)
     write_manifest(folder, training)
 
 
-def convnet_stages(folder: Path) -> tuple[Scanner, PartFinder]:
+def convnet_backend(folder: Path) -> CpuBackend:
     """The stages before the rescorer, as the CPU engine runs them."""
-    priors, clock = read_priors(folder), Stopwatch()
-    scan, part = (OpenVinoRunner(graph_in(folder, net, "int8"), torch.get_num_threads()) for net in ("scan", "part"))
-    return Scanner(scan, priors["scan"], clock), PartFinder(part, priors["part"], clock)
+    graphs = {net: graph_in(folder, net, "int8") for net in CONVNETS}
+    return CpuBackend(open_runners(graphs, cv2.getNumberOfCPUs()), read_priors(folder))
 
 
 def export_rescorer(net: Rescorer, folder: Path) -> None:
@@ -56,7 +53,7 @@ def _canvases(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:
     for image in random.permutation(len(data))[:CALIBRATION_CALLS]:
         picture = data.picture(image)
         pyramid = plan_pyramid(picture.shape[1], picture.shape[0], None)
-        yield {"canvas": draw_pyramid(picture, pyramid.levels, pyramid.shape)[None]}
+        yield {"canvas": draw_pyramid(picture, pyramid)}
 
 
 def _windows(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engines.errors import PosestreamError
-from tracker.skeleton import BODY_SHARE_OF_BOX, JOINTS
+from engines.skeleton import BODY_SHARE_OF_BOX, JOINTS
 
 
 @dataclass

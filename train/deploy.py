@@ -5,9 +5,9 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from engines.priors import Priors
+from engines.backend import Priors
 from engines.runner import Arrays
-from tracker.skeleton import JOINTS
+from engines.skeleton import JOINTS
 from train.losses import PartTask, ScanTask
 from train.networks import fold_norms
 from train.priors import SpatialModel
@@ -42,10 +42,9 @@ class TorchRunner:
     @torch.inference_mode()
     def __call__(self, inputs: Arrays) -> Arrays:
         outputs = self._net(torch.from_numpy(inputs[self._net.input]).to(self._device))
-        return {name: output.contiguous().cpu().numpy() for name, output in zip(self._net.outputs, outputs, strict=True)}
-
-    def close(self) -> None:
-        self._net.cpu()
+        return {
+            name: output.contiguous().cpu().numpy() for name, output in zip(self._net.outputs, outputs, strict=True)
+        }
 
 
 def deployed_priors(spatial: SpatialModel) -> Priors:

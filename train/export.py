@@ -11,10 +11,10 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 from torch.export import Dim
 
+from engines.geometry import WINDOW
+from engines.pyramid import ALIGNMENT
 from engines.runner import Arrays
-from tracker.geometry import WINDOW
 from tracker.model import graph_file, weights_file
-from tracker.pyramid import ALIGNMENT
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
 from train.quantise import quantised

@@ -3,8 +3,9 @@
 import numpy as np
 from tqdm import tqdm
 
-from tracker.scan import Scanner
-from tracker.stopwatch import Stopwatch
+from engines.cpu.backend import CpuBackend
+from engines.pyramid import plan_pyramid
+from tracker.estimator import scan
 from train.deploy import Deployed, TorchRunner, deployed_priors
 from train.losses import ScanTask
 from train.part_samples import is_background
@@ -18,11 +19,12 @@ HEIGHT_SHARE = 0.25
 
 def mine_lookalikes(task: ScanTask, data: Shards, pictures: int, seed: int, device: str) -> np.ndarray:
     """Search up to `pictures` pictures. Returns (M, 5): the picture, and a box with nobody in it."""
-    scan = Scanner(TorchRunner(Deployed(task), device), deployed_priors(task.spatial), Stopwatch())
+    ops = CpuBackend({"scan": TorchRunner(Deployed(task), device)}, {"scan": deployed_priors(task.spatial)})
     found = [np.zeros((0, 5))]
     for image in tqdm(np.random.default_rng(seed).permutation(len(data))[:pictures], "lookalikes", unit="picture"):
         picture = data.picture(image)
-        boxes = scan(picture, LOWEST_SCORE, HEIGHT_SHARE * len(picture))[0]
+        pyramid = plan_pyramid(picture.shape[1], len(picture), HEIGHT_SHARE * len(picture))
+        boxes = scan(ops, picture, pyramid, LOWEST_SCORE, np.zeros((0, 4)))
         boxes = boxes[is_background(boxes, data.boxes[data.people(image)])][:MOST_PER_PICTURE]
         found.append(np.insert(boxes, 0, image, 1))
     return np.concatenate(found)

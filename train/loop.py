@@ -72,7 +72,9 @@ def fit(task: nn.Module, sampler: Sampler, schedule: Schedule, checkpoint: Path)
         pin_memory=schedule.device != "cpu",
     )
     saved_at, means = time.monotonic(), dict[str, Tensor]()
-    progress = tqdm(None, checkpoint.stem, schedule.samples, initial=seen, unit_scale=True, mininterval=2, disable=rank > 0)
+    progress = tqdm(
+        None, checkpoint.stem, schedule.samples, initial=seen, unit_scale=True, mininterval=2, disable=rank > 0
+    )
     with progress as bar:
         for step, batch in enumerate(batches):
             warm = min(1, (seen / stride + 1) / WARM_UP_STEPS)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tracker.geometry import BAND, STRIDE, WINDOW
-from tracker.skeleton import JOINTS, LIMBS, MIXTURE_TYPES, SIGMAS
+from engines.geometry import BAND, STRIDE, WINDOW
+from engines.skeleton import JOINTS, LIMBS, MIXTURE_TYPES, SIGMAS
 from train.crops import Batch, warp
 from train.networks import PartNet, ScanNet
 from train.priors import SpatialModel

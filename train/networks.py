@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from tracker.geometry import STRIDE
-from tracker.skeleton import COARSE_PARTS, JOINTS, LIMBS, MIXTURE_TYPES
+from engines.geometry import STRIDE
+from engines.skeleton import COARSE_PARTS, JOINTS, LIMBS, MIXTURE_TYPES
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
@@ -110,9 +110,7 @@ class PartNet(nn.Module):
         self.details = nn.Conv2d(64, 2 * len(JOINTS) + MIXTURE_TYPES * len(LIMBS), 1)
         self.edges = nn.Conv2d(64, 8, 1)
         self.context = conv_block(128, 128)
-        self.presence = nn.Sequential(
-            nn.Linear(128 + len(JOINTS), 128), nn.ReLU(), nn.Linear(128, len(JOINTS) + 1)
-        )
+        self.presence = nn.Sequential(nn.Linear(128 + len(JOINTS), 128), nn.ReLU(), nn.Linear(128, len(JOINTS) + 1))
         for head in (self.joints, self.details, self.edges):
             nn.init.normal_(head.weight, std=0.01)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from engines.boxes import box_overlap
-from tracker.geometry import WINDOW, centres, sizes, windows_around
-from tracker.skeleton import JOINTS, MIRROR
+from engines.geometry import WINDOW, box_overlap, centres, sizes, windows_around
+from engines.skeleton import JOINTS, MIRROR
 from train.crops import HostBatch, View, cut_tile, empty_batch
 from train.shards import FEWEST_JOINTS, Shards
 

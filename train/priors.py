@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tracker.geometry import BAND, STRIDE, WINDOW, sizes, windows_around
-from tracker.skeleton import LIMBS, MIRROR, MIXTURE_TYPES
+from engines.geometry import BAND, STRIDE, WINDOW, sizes, windows_around
+from engines.skeleton import LIMBS, MIRROR, MIXTURE_TYPES
 from train.scan_samples import coarse_parts
 from train.shards import Shards
 
@@ -36,7 +36,7 @@ def factorise(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class SpatialModel(nn.Module):
-    """Jain's equation 2 with trainable priors: the twin of `engines.priors.convolve_priors`.
+    """Jain's equation 2 with trainable priors: the twin of `engines.cpu.priors.convolve_priors`.
 
     `edges` (E, 2) lists (part, neighbour) pairs. Parameters are logs, so that priors stay positive.
     """

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from engines.openvino_runner import import_openvino
+from engines.cpu.openvino_runner import import_openvino
 from engines.runner import Arrays
 
 #: Weights use 7 bits. With 8, sums overflow on CPUs that have AVX2 but no VNNI.

@@ -88,7 +88,9 @@ def _set_up_torch(seed: int) -> None:
     cv2.setNumThreads(0)  # its threads would compete with torch's, and do not survive a fork
 
 
-def _fit(name: str, task: ScanTask | PartTask, sampler: Sampler, recipe: Recipe, start: Model | None, device: str) -> int:
+def _fit(
+    name: str, task: ScanTask | PartTask, sampler: Sampler, recipe: Recipe, start: Model | None, device: str
+) -> int:
     """Returns how many samples the net has seen in all, those of the model it started from included."""
     if start:
         restore_weights(task, start.folder / weights_file(name))
@@ -167,7 +169,10 @@ def _split(recipe: Recipe) -> dict[str, list[LabelledImage]]:
         raise PosestreamError("training needs at least two pictures with keypoints")
     order = np.random.default_rng(0).permutation(len(images))
     held = {*order[: int(HELD_OUT_SHARE * len(images))].tolist(), posed[0]} - {posed[-1]}
-    return {"tune": [images[index] for index in sorted(held)], "train": [m for i, m in enumerate(images) if i not in held]}
+    return {
+        "tune": [images[index] for index in sorted(held)],
+        "train": [m for i, m in enumerate(images) if i not in held],
+    }
 
 
 def _lookalikes(recipe: Recipe, scan: ScanTask, data: Shards, scan_samples: int, device: str) -> np.ndarray:

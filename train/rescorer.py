@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import trange
 
+from engines.backend import SOURCES
 from engines.runner import Arrays
-from tracker.rescoring import SOURCES
-from tracker.skeleton import JOINTS, SIGMAS
+from engines.skeleton import JOINTS, SIGMAS
 
 #: Each source's share of the 200 and the 150 units of the first two layers.
 UNITS = {"appearance": (80, 60), "deformation": (80, 60), "types": (40, 30)}

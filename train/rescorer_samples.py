@@ -5,14 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from tqdm import tqdm
 
-from engines.boxes import box_overlap
+from engines.backend import CANDIDATES, SOURCES, Operations
+from engines.geometry import areas, box_overlap, boxes_to_frame, clip_boxes, sizes, to_frame
+from engines.pyramid import plan_pyramid
 from engines.runner import Arrays
-from tracker.estimator import LARGEST_BATCH
-from tracker.geometry import areas, clip_boxes, sizes, to_frame, windows_around
-from tracker.parts import CANDIDATES, Candidates, PartFinder
-from tracker.rescoring import sources
-from tracker.scan import Scanner
-from tracker.skeleton import BODY_SHARE_OF_BOX, JOINTS, MIRROR, keypoint_similarity
+from engines.skeleton import BODY_SHARE_OF_BOX, JOINTS, MIRROR, keypoint_similarity
+from tracker.estimator import describe, scan
 from train.shards import Shards
 
 LOWEST_SCAN_SCORE = 0.1
@@ -21,24 +19,24 @@ MOST_SCANNED = 12
 MATCHED = 0.3
 
 
-def rescorer_samples(scan: Scanner, find_parts: PartFinder, data: Shards, seed: int) -> Arrays:
+def rescorer_samples(ops: Operations, data: Shards, seed: int) -> Arrays:
     """One row for each candidate pose: its sources; its `joints`; its person's `truth`, `labelled`
-    and `area`, in window pixels; its `similarity` to that person; and the picture it is `from`."""
+    and `area`, in window pixels; and its `similarity` to that person."""
     random, rows = np.random.default_rng(seed), []
     for image in tqdm(range(len(data)), "rescorer samples", unit="picture"):
         for picture, boxes, keypoints in _both_ways(data, image):
             posed = data.posed[data.people(image)]
             shaken = boxes[posed] + random.normal(0, 0.05, (posed.sum(), 4)) * np.tile(sizes(boxes[posed]), 2)
-            looks = np.concatenate([shaken, scan(picture, LOWEST_SCAN_SCORE, None)[0][:MOST_SCANNED]])[:LARGEST_BATCH]
+            size = picture.shape[1], len(picture)
+            scanned = scan(ops, picture, plan_pyramid(*size, None), LOWEST_SCAN_SCORE, np.zeros((0, 4)))
+            looks = np.concatenate([shaken, scanned[:MOST_SCANNED]])
             for _ in range(2):  # the second look is where a track's window would go next
                 if not len(looks):
                     break
-                windows = windows_around(looks)
-                candidates = find_parts(picture, windows)
-                rows.append(_labelled(candidates, windows, boxes, keypoints, posed))
-                rows[-1]["from"] = np.full(len(rows[-1]["joints"]), image)
-                own = to_frame(candidates.boxes.reshape(-1, 2, 2), windows).reshape(-1, 4)
-                looks = clip_boxes(own, *picture.shape[1::-1])[candidates.presence > 0]
+                windows, maps, candidates = describe(ops, picture, looks)
+                own = clip_boxes(boxes_to_frame(maps["box"], windows), *size)
+                rows.append(_labelled(candidates, windows, own, boxes, keypoints, posed))
+                looks = own[maps["presence"][:, -1] > 0]
     return {name: np.concatenate([row[name] for row in rows], dtype=np.float32) for name in rows[0]}
 
 
@@ -51,19 +49,23 @@ def _both_ways(data: Shards, image: int) -> Iterator[tuple[np.ndarray, np.ndarra
 
 
 def _labelled(
-    candidates: Candidates, windows: np.ndarray, boxes: np.ndarray, keypoints: np.ndarray, posed: np.ndarray
+    candidates: Arrays,
+    windows: np.ndarray,
+    own: np.ndarray,
+    boxes: np.ndarray,
+    keypoints: np.ndarray,
+    posed: np.ndarray,
 ) -> Arrays:
     """Match each candidate with the person whom it is most like; the last "person" is nobody."""
     people = np.concatenate([keypoints[posed], np.zeros((1, len(JOINTS), 3))])
     area = np.append(BODY_SHARE_OF_BOX * areas(boxes[posed]), 1)
-    joints, windows = candidates.joints.reshape(-1, len(JOINTS), 2), windows.repeat(CANDIDATES, 0)
+    joints, windows = candidates["keypoints"][..., :2], windows.repeat(CANDIDATES, 0)
     in_frame = to_frame(joints, windows)
     similarities = keypoint_similarity(in_frame[:, None], people[..., :2], area, people[..., 2] > 0)
     person, similarity = similarities.argmax(1), similarities.max(1)
-    own = to_frame(candidates.boxes.reshape(-1, 2, 2).repeat(CANDIDATES, 0), windows).reshape(-1, 4)
     # Someone with a box but no joints is neither a hit nor a miss.
-    unknown = (box_overlap(own, boxes[~posed]).max(1, initial=0) > 0.2) & (similarity < MATCHED)
-    rows = sources(candidates) | {
+    unknown = (box_overlap(own, boxes[~posed]).max(1, initial=0) > 0.2).repeat(CANDIDATES) & (similarity < MATCHED)
+    rows = {name: candidates[name] for name in SOURCES} | {
         "joints": joints,
         "truth": (people[person, :, :2] - windows[:, None, :2]) / windows[:, None, 2:],
         "labelled": (people[person, :, 2] > 0) & (similarity >= MATCHED)[:, None],

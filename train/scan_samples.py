@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tracker.geometry import BAND, centres, clip_boxes, sizes
-from tracker.skeleton import COARSE_PARTS
+from engines.geometry import BAND, centres, clip_boxes, sizes
+from engines.skeleton import COARSE_PARTS
 from train.crops import HostBatch, View, cut_tile, empty_batch
 from train.shards import Shards
 

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from engines.errors import PosestreamError
-from tracker.geometry import sizes
+from engines.geometry import sizes
 from train.coco import LabelledImage
 
 SHARD_BYTES = 16 << 20

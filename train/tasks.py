@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tracker.geometry import WINDOW
+from engines.geometry import WINDOW
 from train.crops import HostBatch
 from train.losses import PartTask, ScanTask
 from train.networks import PartNet, ScanNet

@@ -34,13 +34,13 @@ def bench(source: str, fps: float | None, frames: int, as_json: bool, **options:
 def measure(tracker: PoseTracker, source: Source, frames: int) -> dict[str, Any]:
     """A stage's times are over the frames on which it ran. The frame rate includes decoding."""
     with closing(tracker.follow(source)) as results:
-        for result in islice(results, WARM_UP_FRAMES):
+        for result, _ in islice(results, WARM_UP_FRAMES):
             size = {"width": result.width, "height": result.height}
     laps: list[dict[str, float]] = []
     people, start = 0, perf_counter()
     while len(laps) < frames:
         with closing(tracker.follow(source)) as results:
-            for result in islice(results, frames - len(laps)):
+            for result, _ in islice(results, frames - len(laps)):
                 laps.append(tracker.clock.seconds)
                 people += len(result.ids)
     elapsed = perf_counter() - start

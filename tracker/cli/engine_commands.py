@@ -1,22 +1,23 @@
 """`posestream compile` and `posestream doctor`."""
 
 import platform
-from contextlib import closing
+from contextlib import nullcontext
 from importlib import metadata
 from pathlib import Path
 
 import click
 
-from engines.choice import PRECISIONS, usable_gpu
+from engines.cache import cache_folder, read_cached, write_cached
+from engines.choice import PRECISIONS
+from engines.cuda.gpu import open_gpu
+from engines.cuda.tensorrt_build import build_engine, engine_path, import_tensorrt
 from engines.errors import PosestreamError
-from engines.runner import cache_folder
-from engines.tensorrt_build import cached_engine, import_tensorrt
-from tracker.cli.options import PATH, model_option
+from tracker.cli.options import DEMO_CLIP, PATH, driver_option, model_option
 from tracker.model import load_model
 from tracker.pose_tracker import PoseTracker
 
 PACKAGES = ("posestream", "numpy", "av", "opencv-python-headless", "openvino")
-OPTIONAL_PACKAGES = ("tensorrt", "tensorrt-rtx", "cuda-bindings", "torch", "pycocotools")
+OPTIONAL_PACKAGES = ("tensorrt", "tensorrt-cu13", "tensorrt-rtx", "cuda-bindings", "pycuda", "torch", "pycocotools")
 
 
 @click.command("compile")
@@ -31,25 +32,35 @@ def compile_engines(model: str, output: Path | None, precision: str) -> None:
     graphs = load_model(model).graphs(precision)
     import_tensorrt()
     try:
-        with closing(usable_gpu()) as gpu:
-            gpu_name = gpu.name
+        driver = open_gpu().driver
     except PosestreamError:
-        gpu_name = None
+        driver = None
     for graph in graphs.values():
-        click.echo(cached_engine(graph, gpu_name, output or cache_folder()))
+        path = engine_path(graph, driver.name if driver else None, output or cache_folder())
+        if read_cached(path) is None:
+            with driver.current() if driver else nullcontext():
+                write_cached(path, build_engine(graph, for_this_gpu=driver is not None))
+        click.echo(path)
 
 
 @click.command()
 @model_option
-def doctor(model: str) -> None:
+@driver_option
+def doctor(model: str, driver: str) -> None:
     """Say what is installed, which engine would run, and why."""
     _report("python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for package in PACKAGES + OPTIONAL_PACKAGES:
         _report(package, next((found.version for found in metadata.distributions(name=package)), "not installed"))
     _report("engine cache", cache_folder())
     _report("model", load_model(model).folder)
-    with PoseTracker(model) as tracker:
+    with PoseTracker(model, driver=driver) as tracker:
         _report("engine", tracker.engine)
+        gpu = tracker.engine.backend.driver
+    from tracker.video_hardware import nvdec_reads, nvenc_writes  # PyAV is slow to import
+
+    software = "software ({} is not available)" if gpu else "software ({} needs the TensorRT engine)"
+    _report("video decoding", "NVDEC" if gpu and nvdec_reads(DEMO_CLIP, gpu) else software.format("NVDEC"))
+    _report("video encoding", "NVENC" if gpu and nvenc_writes(1280, 720) else software.format("NVENC"))
 
 
 def _report(what: str, found: object) -> None:

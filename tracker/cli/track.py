@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ class _Announcer:
 def _run_one(tracker: PoseTracker, source: Source, outputs: list[Output], announce: _Announcer) -> None:
     unit, quiet = "photo" if source.photos else "frame", source.count == 1 or None  # None: unless on a terminal
     with closing(tracker.follow(source)) as results:
-        for result in tqdm(results, source.path.name, source.count, unit=unit, disable=quiet):
+        for result, picture in tqdm(results, source.path.name, source.count, unit=unit, disable=quiet):
             for output in outputs:
-                output.write(result)
+                output.write(result, partial(tracker.draw, picture, result), tracker.engine.name != "cpu")
             announce()

@@ -8,15 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from engines.errors import PosestreamError
-from tracker.poses import Result
+from tracker.result import Result
+from tracker.sinks import Draw, Write
 from tracker.sinks.json_lines import json_lines
 from tracker.sinks.photos import WRITABLE_ENDINGS, overlay_name, write_photo
 from tracker.sources import Source
 from tracker.sources.photos import PHOTO_ENDINGS
 
 VIDEO_ENDINGS = {".mp4", ".mov", ".mkv"}
-
-Write = Callable[[Result], None]
 
 
 @dataclass
@@ -26,17 +25,18 @@ class Output:
     name: str
     sources: list[Source]
     files: list[Path]
-    open: Callable[[], AbstractContextManager[Write]]
+    #: Given whether the engine has a GPU.
+    open: Callable[[bool], AbstractContextManager[Write]]
     _write: Write | None = None
     _opened: ExitStack = field(default_factory=ExitStack)
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, draw: Draw, has_gpu: bool) -> None:
         with self._blamed():
             if self._write is None:
                 for folder in {file.parent for file in self.files}:
                     folder.mkdir(parents=True, exist_ok=True)
-                self._write = self._opened.enter_context(self.open())
-            self._write(result)
+                self._write = self._opened.enter_context(self.open(has_gpu))
+            self._write(result, draw)
 
     def close(self) -> None:
         with self._blamed():
@@ -102,11 +102,11 @@ def _output(name: str, sources: list[Source]) -> Output:
     if "://" in name:
         raise PosestreamError("streaming outputs are not supported yet; name a file")
     if name == "-":
-        return Output("standard output", sources, [], partial(json_lines, None))
+        return Output("standard output", sources, [], lambda _: json_lines(None))
     if name.endswith(("/", os.sep)) or path.is_dir():
         return _photo_folder(path, sources)
     if ending == ".jsonl":
-        return Output(name, sources, [path], partial(json_lines, path))
+        return Output(name, sources, [path], lambda _: json_lines(path))
     if ending not in VIDEO_ENDINGS | WRITABLE_ENDINGS:
         raise PosestreamError(f"{name}: an output ends in .jsonl, .mp4, .mov, .mkv, .jpg or .png, or in / for a folder")
     if len(sources) > 1:
@@ -115,7 +115,7 @@ def _output(name: str, sources: list[Source]) -> Output:
     if ending in WRITABLE_ENDINGS:
         if not source.photos or source.count != 1:
             raise PosestreamError(f"{name}: holds one photo; use .mp4 for a video, or a folder such as out/ for photos")
-        return Output(name, sources, [path], lambda: nullcontext(partial(write_photo, path)))
+        return Output(name, sources, [path], lambda _: nullcontext(partial(write_photo, path)))
     if source.rate is None:
         raise PosestreamError(f"{name}: photos make a video only with --fps")
     from tracker.sinks.video import VideoSink  # PyAV is slow to import
@@ -128,7 +128,9 @@ def _photo_folder(folder: Path, sources: list[Source]) -> Output:
     if any(photo.suffix.lower() not in PHOTO_ENDINGS for photo in photos):
         raise PosestreamError(f"{folder}: a folder takes photos; for videos use '{folder / '{name}.mp4'}'")
 
-    def write(result: Result) -> None:
-        write_photo(folder / overlay_name(Path(result.source)), result)
+    def write(result: Result, draw: Draw) -> None:
+        write_photo(folder / overlay_name(Path(result.source)), result, draw)
 
-    return Output(str(folder), sources, [folder / overlay_name(photo) for photo in photos], lambda: nullcontext(write))
+    return Output(
+        str(folder), sources, [folder / overlay_name(photo) for photo in photos], lambda _: nullcontext(write)
+    )

@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 
 from engines.errors import PosestreamError
-from tracker.poses import Result
-from tracker.sinks.overlay import draw
+from tracker.result import Result
+from tracker.sinks import Draw
 
 WRITABLE_ENDINGS = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 
@@ -16,8 +16,8 @@ def overlay_name(photo: Path) -> str:
     return photo.name if photo.suffix.lower() in WRITABLE_ENDINGS else photo.name + ".jpg"
 
 
-def write_photo(path: Path, result: Result) -> None:
-    encoded, data = cv2.imencode(path.suffix, draw(result))
+def write_photo(path: Path, result: Result, draw: Draw) -> None:
+    encoded, data = cv2.imencode(path.suffix, draw())
     if not encoded:
         raise PosestreamError(f"{path}: this format cannot hold a {result.width}x{result.height} picture")
     path.write_bytes(data.tobytes())

@@ -4,46 +4,48 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from tracker.poses import Result
-from tracker.sinks.overlay import draw
+from tracker.result import Result
+from tracker.sinks import Draw
+from tracker.video_hardware import NVENC, NVENC_OPTIONS, nvenc_writes
 
 TIME_BASE = Fraction(1, 90_000)
 #: Frames that may wait for the encoder.
 BACKLOG = 3
+X264, X264_OPTIONS = "libx264", {"preset": "superfast", "crf": "23"}
 _BT709 = 1
 
 
 class VideoSink:
     """Draws and encodes on its own thread. Frames keep their times, and the first frame's size."""
 
-    def __init__(self, path: Path, rate: Fraction) -> None:
+    def __init__(self, path: Path, rate: Fraction, has_gpu: bool) -> None:
         # An MP4 is written in fragments, which play even after a kill, and made an ordinary file at the end.
         options = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"} if path.suffix.lower() != ".mkv" else {}
         self._container = av.open(f"file:{path}", "w", options=options | {"flush_packets": "1"})
-        self._stream = self._container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
-        self._converter, self._last_stamp, self._rate = VideoReformatter(), -1, rate
+        self._converter, self._last_stamp, self._rate, self._has_gpu = VideoReformatter(), -1, rate, has_gpu
         self._thread = ThreadPoolExecutor(1, "encode")
         self._pending: deque[Future[None]] = deque()
 
-    def __call__(self, result: Result) -> None:
-        self._pending.append(self._thread.submit(self._encode, result))
+    def __call__(self, result: Result, draw: Draw) -> None:
+        self._pending.append(self._thread.submit(self._encode, result, draw))
         if len(self._pending) > BACKLOG:
             self._pending.popleft().result()
 
-    def _encode(self, result: Result) -> None:
-        picture = _even_sided(draw(result))
+    def _encode(self, result: Result, draw: Draw) -> None:
+        picture = _even_sided(draw())
         if self._last_stamp < 0:
             self._configure(picture)
         frame = self._converter.reformat(
             av.VideoFrame.from_numpy_buffer(picture, "bgr24"),
-            self._stream.width,
-            self._stream.height,
+            self._stream.codec_context.width,
+            self._stream.codec_context.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
@@ -53,8 +55,13 @@ class VideoSink:
         self._mux(frame)
 
     def _configure(self, picture: np.ndarray) -> None:
+        height, width = picture.shape[:2]
+        name, options = (
+            (NVENC, NVENC_OPTIONS) if self._has_gpu and nvenc_writes(width, height) else (X264, X264_OPTIONS)
+        )
+        self._stream = cast(av.VideoStream, self._container.add_stream(name, self._rate, dict(options)))
         codec = self._stream.codec_context
-        codec.height, codec.width = picture.shape[:2]
+        codec.width, codec.height = width, height
         codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", TIME_BASE, ColorRange.MPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.thread_type = "FRAME"

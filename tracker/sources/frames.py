@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
+from engines.backend import Backend
+from engines.pictures import Picture
 
 #: Frames decoded ahead of the tracker.
 READ_AHEAD = 3
@@ -18,7 +19,7 @@ class Frame:
     source: str
     index: int
     time: float  # seconds since the first frame
-    image: np.ndarray  # (height, width, 3) BGR, as a player shows it
+    picture: Picture  # as a player shows it
 
 
 Frames = Generator[Frame, None, None]
@@ -33,15 +34,15 @@ class Source:
     count: int | None
     #: Frames per second; None for photos that are independent of each other.
     rate: Fraction | None
-    decode: Callable[[], Frames]
+    decode: Callable[[Backend], Frames]
 
     @property
     def photos(self) -> bool:
         return self.rate is None
 
-    def frames(self) -> Frames:
-        """The frames, decoded on another thread. If some are damaged, an error follows the rest."""
-        with closing(self.decode()) as decoded, ThreadPoolExecutor(1, "decode") as thread:
+    def frames(self, backend: Backend) -> Frames:
+        """The frames, decoded and loaded on another thread. If some are damaged, an error follows the rest."""
+        with closing(self.decode(backend)) as decoded, ThreadPoolExecutor(1, "decode") as thread:
             ahead = [thread.submit(next, decoded, None) for _ in range(READ_AHEAD)]
             while (frame := ahead.pop(0).result()) is not None:
                 ahead.append(thread.submit(next, decoded, None))

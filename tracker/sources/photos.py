@@ -3,17 +3,33 @@
 import logging
 import re
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from engines.backend import Backend
 from engines.errors import InputError
 from tracker.sources.frames import Frame, Frames, Source
 
 log = logging.getLogger("posestream")
 
-PHOTO_ENDINGS = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".ppm", ".pgm"}
+PHOTO_ENDINGS = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".ppm",
+    ".pgm",
+}
 
 
 def read_photo(path: Path) -> np.ndarray:
@@ -42,7 +58,7 @@ def open_photos(path: Path, fps: float | None) -> Source:
     if not files:
         raise InputError(f"{path}: the folder holds no photos")
     rate = Fraction(fps).limit_denominator(1001) if fps else None
-    return Source(path, files, len(files), rate, lambda: _decode(path, files, fps))
+    return Source(path, files, len(files), rate, partial(_decode, path, files, fps))
 
 
 def _is_photo(path: Path) -> bool:
@@ -54,11 +70,11 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", path.name))]
 
 
-def _decode(path: Path, files: list[Path], fps: float | None) -> Frames:
+def _decode(path: Path, files: list[Path], fps: float | None, backend: Backend) -> Frames:
     unread = 0
     for index, file in enumerate(files):
         try:
-            image = read_photo(file)
+            image = backend.load(read_photo(file))
         except InputError as error:
             if len(files) == 1:
                 raise

@@ -1,7 +1,9 @@
 """Video files, as a player shows them."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -10,8 +12,11 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from engines.backend import Backend
+from engines.cuda.driver import Driver
 from engines.errors import InputError
 from tracker.sources.frames import Frame, Frames, Source
+from tracker.video_hardware import as_nv12, nvdec, nvdec_reads
 
 #: The most pixels in a frame: 8K.
 MOST_PIXELS = 8192 * 4320
@@ -32,13 +37,14 @@ def open_video(path: Path) -> Source:
             raise InputError(f"{path}: its {width}x{height} frames are larger than 8K")
         rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
         count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
-    return Source(path, [path], count, rate, lambda: _decode(path, rate))
+    return Source(path, [path], count, rate, partial(_decode, path, rate))
 
 
-def _open(path: Path) -> InputContainer:
+def _open(path: Path, decoding_gpu: Driver | None = None) -> InputContainer:
     try:
         # The scheme keeps a name such as "rtsp:x" a file, and FFmpeg keeps what a file refers to local.
-        return av.open(f"file:{path}")
+        with decoding_gpu.current() if decoding_gpu else nullcontext():
+            return av.open(f"file:{path}", hwaccel=nvdec() if decoding_gpu else None)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, PermissionError) else "not a video, or damaged"
         raise InputError(f"{path}: {cause}") from error
@@ -53,19 +59,20 @@ def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
     return moving[0]
 
 
-def _decode(path: Path, rate: Fraction) -> Frames:
+def _decode(path: Path, rate: Fraction, backend: Backend) -> Frames:
     damage: list[str] = []
     index, time, last_stamp, converter = -1, 0.0, None, VideoReformatter()
-    with _open(path) as container:
+    gpu = backend.driver if backend.driver and nvdec_reads(path, backend.driver) else None
+    with _open(path, gpu) as container:
         stream = _picture_stream(container, path)
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "SLICE" if gpu else "AUTO"
         for index, frame in enumerate(_decodable(container, stream, damage)):
             if index:  # a stamp that is missing, repeated or earlier counts as one frame later
                 step = frame.time - last_stamp if frame.time is not None and last_stamp is not None else 0
                 time += step if step > 0 else float(1 / rate)
             last_stamp = frame.time
-            image = converter.reformat(frame, format="bgr24").to_ndarray()
-            yield Frame(str(path), index, round(time, 9), _as_shown(image, stream.sample_aspect_ratio, frame.rotation))
+            image = as_nv12(frame) if gpu else _as_shown(frame, stream.sample_aspect_ratio, converter)
+            yield Frame(str(path), index, round(time, 9), backend.load(image))
     if index < 0:
         raise InputError(f"{path}: damaged: no frame can be decoded")
     if damage:
@@ -91,8 +98,9 @@ def _decodable(container: InputContainer, stream: av.VideoStream, damage: list[s
         damage[:] = [f"cut short at {end:.1f} of {stated:.1f} s"]
 
 
-def _as_shown(image: np.ndarray, pixel_aspect: Fraction | None, degrees: int) -> np.ndarray:
+def _as_shown(frame: av.VideoFrame, pixel_aspect: Fraction | None, converter: VideoReformatter) -> np.ndarray:
+    image = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
     if pixel_aspect and abs(pixel_aspect - 1) > 0.01:
         image = cv2.resize(image, (round(image.shape[1] * pixel_aspect), image.shape[0]))
-    turns = round(degrees / 90) % 4
+    turns = round(frame.rotation / 90) % 4
     return cv2.rotate(image, _TURNS[turns]) if turns else image

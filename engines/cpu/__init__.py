@@ -1,0 +1,1 @@
+"""The CPU backend: NumPy and OpenCV around OpenVINO."""

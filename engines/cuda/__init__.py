@@ -1,0 +1,1 @@
+"""The CUDA backend: kernels around TensorRT. Every kernel has a twin in `engines.cpu`."""

@@ -1,0 +1,60 @@
+"""`posestream train`, a few steps at a time."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from safetensors.numpy import load_file
+
+from tests.machine import needs_gpu
+from tracker.model import load_model
+
+FEW_STEPS = ("--scan-samples", "64", "--part-samples", "64", "--batch-size", "16")
+
+
+def test_from_labels_to_a_model_that_tracks(posestream, labelled, tmp_path):
+    posestream("train", labelled, "-o", "model", "--backbone", "random", *FEW_STEPS)
+    assert load_model(tmp_path / "model").manifest["training"]["samples"] == {"scan": 64, "part": 64}
+    assert len(posestream("track", labelled / "images", "--model", "model").stdout.splitlines()) == 6
+    assert not any(b"site-packages" in file.read_bytes() for file in (tmp_path / "model").iterdir())
+    assert "holds a model already" in posestream("train", labelled, "-o", "model", status=1).stderr
+    assert "another run" in posestream("train", labelled, "-o", "other", "--work", "model", status=1).stderr
+
+
+def test_carrying_on_from_a_model_keeps_what_it_knows(posestream, labelled, tmp_path):
+    posestream(
+        "train", labelled, "--tune", labelled, "-o", "more", "--from", "fast", "--learning-rate", 1e-6, *FEW_STEPS
+    )
+    before, after = (load_model(name).manifest["training"]["samples"]["part"] for name in ("fast", tmp_path / "more"))
+    assert after == before + 64
+    assert json.loads(posestream("eval", labelled, "--model", "more", "--json").stdout)["AP50"] > 45
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_packed_data_trains_without_video_or_export_libraries(posestream, labelled, tmp_path, device):
+    posestream("train", labelled, "-o", "model", "--until", "pack")
+    script = "import sys; sys.modules.update(dict.fromkeys(('av', 'openvino', 'lap', 'pi_heif', 'platformdirs'))); import tracker.__main__"
+    options = (
+        "-o",
+        "model",
+        "--backbone",
+        "random",
+        "--until",
+        "part",
+        "--device",
+        device,
+        "--workers",
+        "1",
+        *FEW_STEPS,
+    )
+    subprocess.run([sys.executable, "-c", script, "train", *options], cwd=tmp_path, check=True)
+    assert load_file(tmp_path / "model.work/part.safetensors")["seen"] == 64
+
+
+def test_two_processes_share_the_samples(labelled, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+    options = ("-o", "model", "--backbone", "random", "--until", "part", "--device", "cpu", *FEW_STEPS)
+    subprocess.run([*torchrun, "-m", "tracker", "train", labelled, *options], cwd=tmp_path, check=True)
+    checkpoint = load_file(tmp_path / "model.work/part.safetensors")
+    assert (checkpoint["seen"], checkpoint["optimiser.0.step"]) == (64, 2)

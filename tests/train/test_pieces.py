@@ -1,0 +1,164 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from engines.backend import SOURCES
+from engines.cpu.openvino_runner import open_runner
+from engines.cpu.priors import convolve_priors
+from tracker import PosestreamError
+from tracker.model import load_model, weights_file
+from train.coco import read_coco
+from train.crops import View, cut_tile, empty_batch, warp
+from train.deploy import Deployed, TorchRunner, deployed_priors
+from train.evaluate import evaluate, keypoint_ap
+from train.loop import Schedule, fit
+from train.priors import factorise, smoothed_histogram
+from train.rescorer import Rescorer, fit_rescorer
+from train.shards import Shards, pack
+from train.tasks import PartSampler, ScanSampler, part_task, scan_task
+from train.weights import restore_weights
+
+TASKS = {"scan": scan_task, "part": part_task}
+
+
+@pytest.fixture(scope="module")
+def shards(labelled, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packed") / "shards"
+    pack(read_coco(labelled)[1], folder)
+    return Shards([folder])
+
+
+def test_shards_give_back_pictures_and_labels(labelled, shards):
+    for index, image in enumerate(read_coco(labelled)[1]):
+        np.testing.assert_array_equal(shards.picture(index), cv2.imread(str(image.path)))
+        np.testing.assert_array_equal(shards.keypoints[shards.people(index)], image.keypoints)
+
+
+@pytest.mark.parametrize(("scale", "angle", "mirrored"), [(0.5, 0, False), (1.3, 0.6, True), (3, -0.3, False)])
+def test_a_label_stays_on_its_pixel_through_augmentation(scale, angle, mirrored):
+    picture, spot = np.zeros((300, 400, 3), np.uint8), np.array([210.5, 140.5])
+    cv2.circle(picture, (210, 140), 6, (255, 255, 255), -1)
+    view, batch = (
+        View(np.array([200.0, 150.0]), scale, (96, 64), angle, mirrored),
+        empty_batch(np.random.default_rng(0), 1, (96, 64)),
+    )
+    batch["matrices"][0], batch["colours"][0] = cut_tile(picture, view, batch["tiles"][0]), np.eye(3, 4)
+    crop = warp({name: torch.from_numpy(array) for name, array in batch.items()}, (96, 64))[0, 0].numpy()
+    centroid = ((np.mgrid[:96, :64][::-1] + 0.5) * crop).sum((1, 2)) / crop.sum()
+    np.testing.assert_allclose(centroid, view.to_crop(spot), atol=0.2)
+
+
+def test_priors_start_as_the_histogram_of_steps():
+    histogram = smoothed_histogram(np.random.default_rng(0).normal((3, -2), 1, (5000, 2)), 7)
+    vertical, horizontal = factorise(histogram)
+    assert np.unravel_index(histogram.argmax(), histogram.shape) == (7 - 2, 7 + 3)
+    assert np.abs(vertical.T @ horizontal - histogram).sum() < 0.05
+
+
+@pytest.mark.parametrize("net", TASKS)
+def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net):
+    model, task = load_model("fast"), TASKS[net](shards, "random")
+    restore_weights(task, model.folder / weights_file(net))
+    graph = model.graphs("fp32")[net]
+    expected = TorchRunner(Deployed(task), "cpu")(graph.example())
+    for precision, tolerance in (("fp32", 1e-3), ("fp16", 1e-2), ("int8", 0.3)):
+        for name, actual in open_runner(model.graphs(precision)[net], 1)(graph.example()).items():
+            assert np.linalg.norm(actual - expected[name]) < tolerance * np.linalg.norm(expected[name]), (
+                precision,
+                name,
+            )
+    logits = torch.from_numpy(expected["parts" if net == "scan" else "joints"])
+    trained = task.spatial(logits, logits.sigmoid()).detach()
+    for priors in (model.priors[net], deployed_priors(task.spatial)):
+        np.testing.assert_allclose(
+            convolve_priors(priors, logits.numpy(), logits.sigmoid().numpy()), trained, atol=1e-3
+        )
+
+
+@pytest.mark.parametrize("net", TASKS)
+def test_a_few_steps_lower_the_loss(shards, tmp_path, net):
+    torch.manual_seed(0)
+    task, sampler = (
+        TASKS[net](shards, "random"),
+        ScanSampler(shards) if net == "scan" else PartSampler(shards, np.zeros((0, 5)), 0),
+    )
+    batch = sampler(np.random.default_rng(0), 16, 0)
+
+    def loss():
+        return sum(task.train()({name: torch.from_numpy(array) for name, array in batch.items()}).values()).item()
+
+    before = loss()
+    fit(task, lambda *_: batch, Schedule(16 * 12, 16, 0.03, 0, "cpu", 0), tmp_path / "net.safetensors")
+    assert loss() < 0.9 * before
+
+
+def test_a_killed_run_resumes_to_the_same_weights(shards, tmp_path, monkeypatch):
+    def run(name, dies_at=2.0):
+        def sampler(random, count, progress):
+            if progress >= dies_at:
+                raise KeyboardInterrupt
+            return ScanSampler(shards)(random, count, progress)
+
+        torch.manual_seed(0)
+        task = scan_task(shards, "random")
+        fit(task, sampler, Schedule(64, 16, 0.01, 0, "cpu", 0), tmp_path / name)
+        return task.state_dict()
+
+    monkeypatch.setattr("train.loop.CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        run("killed", dies_at=0.5)
+    torch.testing.assert_close(run("killed"), run("whole"), rtol=0, atol=0)
+
+
+def test_the_rescorer_is_ouyangs_network():
+    torch.manual_seed(0)
+    net, sources = Rescorer().eval(), [torch.randn(5, size) for size in SOURCES.values()]
+    torch.nn.init.normal_(net.residuals.weight)
+
+    def layer(linear, values):
+        return values @ linear.weight.T + linear.bias
+
+    first = [layer(own[0], source).relu() for own, source in zip(net.sources, sources, strict=True)]
+    second = torch.cat([layer(own[2], hidden).relu() for own, hidden in zip(net.sources, first, strict=True)], 1)
+    third = layer(net.fuse[1], second).relu()
+    assert (torch.cat(first, 1).shape[1], second.shape[1], third.shape[1]) == (200, 150, 100)
+    torch.testing.assert_close(net(*sources), (layer(net.score, third).sigmoid(), layer(net.residuals, third)))
+
+
+def test_the_rescorer_learns_scores_and_residuals_together():
+    random = np.random.default_rng(0)
+    rows = {name: random.normal(size=(2000, size)) for name, size in SOURCES.items()}
+    real, joints = rows["appearance"][:, 0] > 0, np.zeros((2000, 17, 2))
+    rows |= {"joints": joints, "truth": joints + 1, "labelled": real[:, None].repeat(17, 1), "area": np.full(2000, 900)}
+    rows = {name: array.astype(np.float32) for name, array in (rows | {"similarity": real}).items()}
+    score, residuals = fit_rescorer(rows, 0)(*(torch.from_numpy(rows[name]) for name in SOURCES))
+    assert np.mean((score[:, 0] > 0.5).numpy() == real) > 0.95
+    assert residuals[real].mean().item() == pytest.approx(1, abs=0.2)
+
+
+def test_eval_gives_full_marks_for_the_labels_and_none_for_nobody(labelled, tracker):
+    assert evaluate(tracker, labelled)["AP"] == 100
+    assert keypoint_ap(read_coco(labelled)[0], [])["AP"] == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda document: document.pop("images"), "'images' is missing"),
+        (lambda document: document["categories"][0].update(keypoints=["nose"]), "17 COCO joints"),
+        (lambda document: document["annotations"][0]["keypoints"].pop(), "51 keypoint numbers"),
+        (lambda document: document["images"][0].update(file_name="gone.jpg"), "gone.jpg: no such picture"),
+        (lambda document: document["images"][0].update(width=10), "its labels are for"),
+    ],
+)
+def test_bad_labels_are_named(labelled, tmp_path, change, cause):
+    folder = shutil.copytree(labelled, tmp_path / "copy")
+    document = json.loads((folder / "annotations.json").read_text())
+    change(document)
+    (folder / "annotations.json").write_text(json.dumps(document))
+    with pytest.raises(PosestreamError, match=cause):
+        pack(read_coco(folder)[1], tmp_path / "shards")

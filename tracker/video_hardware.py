@@ -1,0 +1,54 @@
+"""NVDEC and NVENC. Each is tried, since a GPU may lack either, and software takes over where it fails."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.codec.hwaccel import HWAccel
+
+from engines.cuda.driver import Driver
+from engines.pictures import Nv12
+
+#: FFmpeg's numbers for the colour matrices that are not BT.601, and for full range.
+_COLOURS, _FULL_RANGE = {1: "bt709", 9: "bt2020"}, 2
+NVENC, NVENC_OPTIONS = "h264_nvenc", {"preset": "p4", "rc": "vbr", "cq": "25", "b": "0"}
+
+
+def nvdec() -> HWAccel:
+    """Frames stay in GPU memory. Open the file with our context current: FFmpeg refuses a primary
+    context that has other scheduling flags than its own, but takes the current one as it is."""
+    options: dict[str, object] = {"primary_ctx": "0", "current_ctx": "1"}
+    return HWAccel("cuda", allow_software_fallback=False, options=options, is_hw_owned=True)
+
+
+def as_nv12(frame: av.VideoFrame) -> Nv12:
+    """A view of an NV12 frame, wherever it is."""
+    luma, chroma = frame.planes
+    return Nv12(luma, chroma, _COLOURS.get(frame.colorspace, "bt601"), frame.color_range == _FULL_RANGE)
+
+
+def nvdec_reads(path: Path, driver: Driver) -> bool:
+    """Whether NVDEC gives this file's frames just as they are shown: 8-bit 4:2:0, upright, with square pixels."""
+    try:
+        with driver.current(), av.open(f"file:{path}", hwaccel=nvdec()) as container:
+            stream = container.streams.video[0]
+            plain = stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p") and stream.sample_aspect_ratio in (
+                None,
+                0,
+                1,
+            )
+            frame = next(container.decode(stream))
+            return plain and frame.format.name == "cuda" and not (frame.rotation or frame.width % 2 or frame.height % 2)
+    except (av.FFmpegError, RuntimeError, StopIteration):
+        return False
+
+
+def nvenc_writes(width: int, height: int) -> bool:
+    try:
+        codec = av.VideoCodecContext.create(NVENC, "w")
+        codec.width, codec.height, codec.pix_fmt, codec.time_base = width, height, "yuv420p", Fraction(1, 30)
+        codec.options = dict(NVENC_OPTIONS)
+        codec.open()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
