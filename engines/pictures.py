@@ -72,7 +72,7 @@ def _plane(array: object, stream: int | None) -> np.ndarray | DeviceArray:
             return on_gpu
         if not hasattr(array, "__dlpack__"):
             raise PosestreamError(f"a picture is a uint8 array in BGR order, not {type(array).__name__}")
-        array = np.from_dlpack(array)  # type: ignore[arg-type]
+        array = np.from_dlpack(array)
     if array.dtype != np.uint8:
         raise PosestreamError(f"a picture is a uint8 array, not {array.dtype}")
     return np.ascontiguousarray(array)

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -32,10 +33,8 @@ def nvdec_reads(path: Path, driver: Driver) -> bool:
     try:
         with driver.current(), av.open(f"file:{path}", hwaccel=nvdec()) as container:
             stream = container.streams.video[0]
-            plain = stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p") and stream.sample_aspect_ratio in (
-                None,
-                0,
-                1,
+            plain = (
+                stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p") and float(stream.sample_aspect_ratio or 1) == 1
             )
             frame = next(container.decode(stream))
             return plain and frame.format.name == "cuda" and not (frame.rotation or frame.width % 2 or frame.height % 2)
@@ -45,7 +44,7 @@ def nvdec_reads(path: Path, driver: Driver) -> bool:
 
 def nvenc_writes(width: int, height: int) -> bool:
     try:
-        codec = av.VideoCodecContext.create(NVENC, "w")
+        codec = cast(av.VideoCodecContext, av.CodecContext.create(NVENC, "w"))
         codec.width, codec.height, codec.pix_fmt, codec.time_base = width, height, "yuv420p", Fraction(1, 30)
         codec.options = dict(NVENC_OPTIONS)
         codec.open()

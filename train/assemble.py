@@ -59,7 +59,7 @@ def _canvases(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:
 def _windows(data: Shards, random: np.random.Generator) -> Iterator[Arrays]:
     for people in np.array_split(random.permutation(data.posed_people), CALIBRATION_CALLS):
         windows = [
-            cut_windows(data.picture(data.image_of[person]), windows_around(data.boxes[person, None]), WINDOW)
+            cut_windows(data.picture(int(data.image_of[person])), windows_around(data.boxes[person, None]), WINDOW)
             for person in people[:8]
         ]
         if windows:

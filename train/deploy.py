@@ -8,19 +8,18 @@ from torch import Tensor, nn
 from engines.backend import Priors
 from engines.runner import Arrays
 from engines.skeleton import JOINTS
-from train.losses import PartTask, ScanTask
-from train.networks import fold_norms
+from train.networks import PartNet, ScanNet, fold_norms
 from train.priors import SpatialModel
 
 
 class Deployed(nn.Module):
-    """A copy of a task's net with its batch norms folded. It computes in the type of its weights."""
+    """A copy of a net with its batch norms folded. It computes in the type of its weights."""
 
-    def __init__(self, task: ScanTask | PartTask) -> None:
+    def __init__(self, net: ScanNet | PartNet) -> None:
         super().__init__()
-        self.net = deepcopy(task.net).eval()
+        self.net = deepcopy(net).eval()
         fold_norms(self.net)
-        self.scans = isinstance(task, ScanTask)
+        self.scans = isinstance(net, ScanNet)
         self.input = "canvas" if self.scans else "windows"
         self.outputs = ["parts", "extents"] if self.scans else ["joints", "offsets", "types", "presence", "box"]
         self.requires_grad_(False).eval()

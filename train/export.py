@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -41,10 +42,10 @@ def to_onnx(net: nn.Module, inputs: dict[str, Tensor], axes: dict[int, object], 
     assert program is not None
     model = program.model_proto
     # The exporter's notes hold stack traces, with the paths of the machine that it ran on.
-    for item in (model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output):
+    graph = model.graph
+    noted: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for item in noted:
         item.ClearField("metadata_props")
-    for tensor in model.graph.initializer:
-        tensor.ClearField("metadata_props")
     model.graph.ClearField("value_info")
     return model
 
@@ -53,7 +54,7 @@ def export_convnet(name: str, task: ScanTask | PartTask, calibration: Iterable[A
     """Write a net's weights, and the fp32, int8 and fp16 graphs that share them."""
     weights = folder / weights_file(name)
     store_weights(task, weights)
-    net = Deployed(task).half().float()  # rounded as the stored weights are
+    net = Deployed(task.net).half().float()  # rounded as the stored weights are
     graphs = {"fp32": _convnet_graph(net)}
     graphs["int8"] = quantised(graphs["fp32"], calibration)
     graphs["fp16"] = _convnet_graph(net.half())

@@ -19,7 +19,7 @@ HEIGHT_SHARE = 0.25
 
 def mine_lookalikes(task: ScanTask, data: Shards, pictures: int, seed: int, device: str) -> np.ndarray:
     """Search up to `pictures` pictures. Returns (M, 5): the picture, and a box with nobody in it."""
-    ops = CpuBackend({"scan": TorchRunner(Deployed(task), device)}, {"scan": deployed_priors(task.spatial)})
+    ops = CpuBackend({"scan": TorchRunner(Deployed(task.net), device)}, {"scan": deployed_priors(task.spatial)})
     found = [np.zeros((0, 5))]
     for image in tqdm(np.random.default_rng(seed).permutation(len(data))[:pictures], "lookalikes", unit="picture"):
         picture = data.picture(image)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
+from engines.errors import PosestreamError
 from train.crops import HostBatch
 from train.processes import place, sharing_gradients
 
@@ -47,19 +48,13 @@ class _Batches(Dataset[HostBatch]):
         return self.sampler(random, self.schedule.batch_size, seen / self.schedule.samples)
 
 
-def restore(task: nn.Module, checkpoint: Path) -> dict[str, Tensor]:
-    """Load a checkpoint's weights into `task`, and return all that it holds."""
-    stored = load_file(checkpoint)
-    task.load_state_dict({name: stored[name] for name in task.state_dict()})
-    return stored
-
-
 def fit(task: nn.Module, sampler: Sampler, schedule: Schedule, checkpoint: Path) -> int:
     """Train until `schedule.samples` have been seen, from `checkpoint` if it exists. Returns the count."""
-    task.to(schedule.device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    task.to(schedule.device).to(memory_format=torch.channels_last).train()
     optimiser, seen = _optimiser(task), 0
     if checkpoint.exists():
-        stored = restore(task, checkpoint)
+        stored = load_file(checkpoint)
+        task.load_state_dict({name: stored[name] for name in task.state_dict()})
         seen = int(stored["seen"])
         _restore_optimiser(optimiser, stored)
     (rank, processes), shared = place(), sharing_gradients(task)
@@ -117,6 +112,8 @@ def _save(task: nn.Module, optimiser: torch.optim.Optimizer, seen: int, checkpoi
         for name, value in state.items()
     }
     tensors = {**task.state_dict(), **moments, "seen": torch.tensor(seen)}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise PosestreamError(f"the {checkpoint.stem} net diverged; run again with a lower --learning-rate")
     partial = checkpoint.with_suffix(".partial")
     save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial)
     partial.replace(checkpoint)

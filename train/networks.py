@@ -1,6 +1,7 @@
 """The scan net and the part net. Both take BGR values from 0 to 255, shaped (N, 3, H, W)."""
 
 from itertools import pairwise
+from typing import Any
 
 import timm
 import torch
@@ -49,7 +50,7 @@ class Trunk(nn.Module):
     def __init__(self, weights: str, middle: int, width: int, depth: int) -> None:
         super().__init__()
         overlay = {} if weights in ("imagenet", "random") else {"file": weights}
-        backbone = timm.create_model(BACKBONE, pretrained=weights != "random", pretrained_cfg_overlay=overlay)
+        backbone: Any = timm.create_model(BACKBONE, pretrained=weights != "random", pretrained_cfg_overlay=overlay)
         self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1, backbone.blocks[0])
         self.stages = nn.ModuleList(backbone.blocks[1:4])
         self._freeze_stem(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
@@ -64,8 +65,8 @@ class Trunk(nn.Module):
         fold_norms(self.stem)
         self.stem.requires_grad_(False)
         weight, bias = self.stem.get_parameter("0.weight"), self.stem.get_parameter("0.bias")
-        weight /= torch.tensor(std)[:, None, None]
-        bias -= (weight * torch.tensor(mean)[:, None, None]).sum((1, 2, 3))
+        weight.div_(torch.tensor(std)[:, None, None])
+        bias.sub_((weight * torch.tensor(mean)[:, None, None]).sum((1, 2, 3)))
         weight.copy_(weight.flip(1) / 255)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

@@ -72,11 +72,11 @@ def _background(data: Shards, lookalikes: np.ndarray, random: np.random.Generato
     if len(lookalikes) and random.random() < 0.8:
         image, *box = random.choice(lookalikes)
         return int(image), np.array(box)
-    image = random.integers(len(data))
+    image = int(random.integers(len(data)))
     size = data.sizes[image] * np.exp(random.uniform(-1.8, 0) + random.uniform(-0.7, 0, 2))
     corner = random.random(2) * (data.sizes[image] - size)
     drawn = np.concatenate([corner, corner + size])
-    return (int(image), drawn) if is_background(drawn[None], data.boxes[data.people(image)])[0] else None
+    return (image, drawn) if is_background(drawn[None], data.boxes[data.people(image)])[0] else None
 
 
 def is_background(boxes: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A whole training run, stage by stage, in a work folder that a later run can carry on from."""
 
-import hashlib
-import json
 import logging
 import os
 import shutil
@@ -15,19 +13,17 @@ import torch
 
 from engines.errors import PosestreamError
 from tracker.model import FILES, MANIFEST, Model, load_model, weights_file
-from train.coco import LabelledImage, annotation_file, read_coco
 from train.lookalikes import mine_lookalikes
 from train.loop import Sampler, Schedule, fit
 from train.losses import PartTask, ScanTask
 from train.processes import joined, leader_first, place
-from train.shards import Shards, are_posed, pack
+from train.shards import Shards
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
 from train.weights import restore_weights
+from train.work_folder import prepare
 
 log = logging.getLogger("posestream")
 
-#: Without a tuning set, this share of the pictures is held out for the rescorer.
-HELD_OUT_SHARE = 0.07
 #: Lookalikes are sought in one picture for every so many samples that the scan net has seen.
 SAMPLES_PER_MINED_PICTURE = 50
 #: A new part net on a CPU spends this share of its run on small windows.
@@ -61,7 +57,7 @@ def train(recipe: Recipe) -> None:
     start, device = load_model(recipe.start) if recipe.start else None, _device(recipe.device)
     with joined(device):
         with leader_first():
-            _pack(recipe)
+            prepare(recipe.work, recipe.data, recipe.tune, recipe.images, recipe.start)
         if recipe.until == "pack":
             return
         data, leader = Shards([recipe.work / "train"]), place()[0] == 0
@@ -136,43 +132,6 @@ def _device(choice: str) -> str:
 def _backbone(recipe: Recipe, net: str) -> str:
     """Weights that are about to be replaced are not worth a download."""
     return "random" if recipe.start or (recipe.work / f"{net}.safetensors").exists() else recipe.backbone
-
-
-def _pack(recipe: Recipe) -> None:
-    """Pack the data into the work folder, unless that has been done. Another run's folder is refused."""
-    record = recipe.work / "run.json"
-    if not recipe.data:
-        if not (recipe.work / "train").is_dir():
-            raise PosestreamError(f"{recipe.work}: holds no packed data, and no DATA was named")
-        return
-    files = [annotation_file(path) for path in (*recipe.data, *filter(None, [recipe.tune]))]
-    run = {"labels": [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], "from": recipe.start}
-    used = recipe.work.is_dir() and any(recipe.work.iterdir())
-    if used and not (record.is_file() and json.loads(record.read_bytes()) == run):
-        raise PosestreamError(f"{recipe.work}: holds other files or another run; name a new folder with --work")
-    if (recipe.work / "train").is_dir():
-        return
-    sets = _split(recipe)
-    recipe.work.mkdir(parents=True, exist_ok=True)
-    record.write_text(json.dumps(run))
-    for name, images in sets.items():
-        if not (recipe.work / name).is_dir():
-            pack(images, recipe.work / name)
-
-
-def _split(recipe: Recipe) -> dict[str, list[LabelledImage]]:
-    images = [image for path in recipe.data for image in read_coco(path, recipe.images)[1]]
-    if recipe.tune:
-        return {"tune": read_coco(recipe.tune, recipe.images)[1], "train": images}
-    posed = [index for index, image in enumerate(images) if are_posed(image.boxes, image.keypoints).any()]
-    if len(posed) < 2:
-        raise PosestreamError("training needs at least two pictures with keypoints")
-    order = np.random.default_rng(0).permutation(len(images))
-    held = {*order[: int(HELD_OUT_SHARE * len(images))].tolist(), posed[0]} - {posed[-1]}
-    return {
-        "tune": [images[index] for index in sorted(held)],
-        "train": [m for i, m in enumerate(images) if i not in held],
-    }
 
 
 def _lookalikes(recipe: Recipe, scan: ScanTask, data: Shards, scan_samples: int, device: str) -> np.ndarray:

@@ -11,19 +11,26 @@ from safetensors.torch import load_file, save
 
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
-from train.networks import normalised_convs
+from train.networks import PartNet, ScanNet, normalised_convs
 
 
 def store_weights(task: ScanTask | PartTask, file: Path) -> None:
-    folded = {name: weight.half() for name, weight in Deployed(task).state_dict().items()}
+    folded = {name: weight.half() for name, weight in Deployed(task.net).state_dict().items()}
     file.write_bytes(save({name: tensor.contiguous() for name, tensor in (task.state_dict() | folded).items()}))
 
 
 def restore_weights(task: ScanTask | PartTask, file: Path) -> None:
     stored = load_file(file)
     task.load_state_dict({name: stored[name] for name in task.state_dict()})
+    restore_net(task.net, file)
+
+
+def restore_net(net: ScanNet | PartNet, file: Path) -> None:
+    """Load the net alone, and take its batch norms back out of its convolutions."""
+    stored = load_file(file)
+    net.load_state_dict({name: stored[f"net.{name}"] for name in net.state_dict()})
     with torch.no_grad():
-        for _, conv, _, norm in normalised_convs(task.net):
+        for _, conv, _, norm in normalised_convs(net):
             assert norm.running_var is not None
             gain = norm.weight / (norm.running_var + norm.eps).sqrt()
             conv.weight /= torch.where(gain == 0, 1, gain)[:, None, None, None]

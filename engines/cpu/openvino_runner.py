@@ -96,7 +96,10 @@ class _ItemByItem:
                 request = self._requests[item % len(self._requests)]
                 request.wait()
                 _share(request, {name: array[item : item + 1] for name, array in (inputs | outputs).items()})
-                request.start_async()
+                if count == 1:  # handing it to another thread would only add delay
+                    request.infer(share_outputs=True)
+                else:
+                    request.start_async()
         finally:  # even on Ctrl-C: the requests write into `outputs`
             for request in self._requests[:count]:
                 request.wait()

@@ -46,7 +46,7 @@ class _Batch:
         )
         frame, tracked = driver.empty((1,), FRAME), driver.empty((slots, 4))
         poses = program(plan, frame, tracked)
-        steps = [
+        steps: list[Step] = [
             partial(driver.upload, self._frame, frame.address, stream),
             partial(driver.upload, self._tracked, tracked.address, stream),
             *plan.steps,
@@ -54,7 +54,6 @@ class _Batch:
             partial(driver.download, plan.wanted.address, self._wanted, stream),
         ]
         self._run: Step = partial(_in_turn, steps)
-        self._steps = steps  # a graph does not keep alive what its steps use
 
     def __call__(self, picture: Picture, tracked: np.ndarray) -> tuple[Poses, int]:
         """The poses, and how many slots the frame needs. With too few, the poses are incomplete."""

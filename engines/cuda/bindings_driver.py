@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ class BindingsDriver(Driver):
 
     def launcher(self, module: Any, kernel: str, blocks: int, arguments: Sequence[np.generic], stream: Stream) -> Step:
         function = _call(cuda.cuModuleGetFunction, module, kernel.encode())
-        types = tuple(np.ctypeslib.as_ctypes_type(argument.dtype) for argument in arguments)
+        types = tuple(np.ctypeslib.as_ctypes_type(argument.dtype.str) for argument in arguments)
         parameters = tuple(argument.item() for argument in arguments), types
         return lambda: _call(
             cuda.cuLaunchKernel, function, blocks, 1, 1, THREADS, 1, 1, 0, stream.native, parameters, 0
@@ -98,6 +99,14 @@ class BindingsDriver(Driver):
             ready = _call(cuda.cuGraphInstantiate, graph, 0)
         finally:
             cuda.cuGraphDestroy(graph)
-        return self._released_with(
-            lambda: _call(cuda.cuGraphLaunch, ready, stream.native), lambda: cuda.cuGraphExecDestroy(ready)
-        )
+        return self._released_with(_Replay(ready, stream, steps), lambda: cuda.cuGraphExecDestroy(ready))
+
+
+@dataclass(eq=False)
+class _Replay:
+    graph: Any
+    stream: Stream
+    steps: Step  # they keep alive the memory that the graph uses
+
+    def __call__(self) -> None:
+        _call(cuda.cuGraphLaunch, self.graph, self.stream.native)

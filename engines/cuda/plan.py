@@ -73,7 +73,7 @@ class Plan:
         )
         count, _, height, width = logits.shape
         spread, filtered = self._empty(count, *vertical.shape[:2], height, width), self._empty(*logits.shape)
-        layout = *logits.shape, edges, *vertical.shape
+        layout: list[Argument] = [*logits.shape, edges, *vertical.shape]
         self._launch("spread_beliefs", spread.size, beliefs, *layout, vertical, spread)
         self._launch(
             "gather_messages", filtered.size, spread, *layout, horizontal, floor, logits, weight, bias, filtered

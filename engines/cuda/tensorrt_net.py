@@ -30,7 +30,7 @@ class TensorRtNet:
         for gpu_name in (driver.name, None):
             self._path = engine_path(graph, gpu_name, cache_folder())
             stored = read_cached(self._path)
-            self._engine = self._runtime.deserialize_cuda_engine(stored) if stored else None
+            self._engine: Any = self._runtime.deserialize_cuda_engine(stored) if stored else None
             if self._engine is not None:
                 self._is_new = False
                 return
@@ -85,7 +85,7 @@ class TensorRtNet:
         enqueue()
         expected = open_runner(reference, 1)(example)
         errors = [
-            np.linalg.norm(self._driver.to_host(outputs[name], stream) - values) / max(np.linalg.norm(values), 1.0)
+            np.linalg.norm(self._driver.to_host(outputs[name], stream) - values) / np.linalg.norm(values).clip(1)
             for name, values in expected.items()
         ]
         return float(np.max(errors))

@@ -115,7 +115,8 @@ def test_tracking_opens_no_socket_and_needs_no_torch(tmp_path):
     script = """
 import sys
 events = []
-sys.addaudithook(lambda event, _: event.startswith(("socket.", "urllib.", "os.fork", "subprocess.")) and events.append(event))
+watched = ("socket.", "urllib.", "os.fork", "subprocess.")
+sys.addaudithook(lambda event, _: event.startswith(watched) and events.append(event))
 from tracker import track
 assert len(list(track(sys.argv[1], engine="cpu"))) == 75
 print(events, [name for name in ("torch", "openvino_telemetry") if name in sys.modules])

@@ -167,7 +167,7 @@ def test_a_run_that_is_stopped_leaves_usable_files(tmp_path, ffmpeg, ending):
         else:
             run.send_signal(getattr(signal, ending))
             run.stdout.read()
-        assert len(run.stderr.read().splitlines()) == 1
+        assert len(run.stderr.read().strip().splitlines()) == 1
     assert run.returncode != 0
     written = len(records((tmp_path / "out.jsonl").read_text()))
     with av.open(str(tmp_path / "out.mp4")) as video:

@@ -74,7 +74,7 @@ def test_sound_that_outlasts_the_picture_is_no_damage(ffmpeg):
 
 @pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.avi"])
 def test_a_file_cut_short_gives_its_frames_and_then_says_so(ffmpeg, name):
-    whole = ffmpeg("-i", DEMO_CLIP, "-preset", "ultrafast", "-g", "5", "-movflags", "faststart", name)
+    whole = ffmpeg("-i", DEMO_CLIP, "-preset", "ultrafast", "-g", "5", "-q:v", "5", "-movflags", "faststart", name)
     whole.write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
     frames = []
     with pytest.raises(PosestreamError, match="cut short"):

@@ -34,7 +34,8 @@ def test_carrying_on_from_a_model_keeps_what_it_knows(posestream, labelled, tmp_
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_packed_data_trains_without_video_or_export_libraries(posestream, labelled, tmp_path, device):
     posestream("train", labelled, "-o", "model", "--until", "pack")
-    script = "import sys; sys.modules.update(dict.fromkeys(('av', 'openvino', 'lap', 'pi_heif', 'platformdirs'))); import tracker.__main__"
+    hidden = dict.fromkeys(("av", "openvino", "lap", "pi_heif", "platformdirs"))
+    script = f"import sys; sys.modules.update({hidden}); import tracker.__main__"
     options = (
         "-o",
         "model",

@@ -64,7 +64,7 @@ def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net):
     model, task = load_model("fast"), TASKS[net](shards, "random")
     restore_weights(task, model.folder / weights_file(net))
     graph = model.graphs("fp32")[net]
-    expected = TorchRunner(Deployed(task), "cpu")(graph.example())
+    expected = TorchRunner(Deployed(task.net), "cpu")(graph.example())
     for precision, tolerance in (("fp32", 1e-3), ("fp16", 1e-2), ("int8", 0.3)):
         for name, actual in open_runner(model.graphs(precision)[net], 1)(graph.example()).items():
             assert np.linalg.norm(actual - expected[name]) < tolerance * np.linalg.norm(expected[name]), (

@@ -1,8 +1,9 @@
 """`posestream track` and `posestream demo`."""
 
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,8 @@ def _run(sources: list[Source], names: list[str], overwrite: bool, options: dict
         stack.enter_context(logging_redirect_tqdm([log]))
         for output in outputs:
             stack.callback(output.close)
-        announce = _Announcer(tracker)
+        # Once, at the first result, so that input which gives none ends in one line only.
+        announce = cache(partial(log.info, "Engine: %s", tracker.engine))
         for source in sources:
             try:
                 _run_one(tracker, source, [output for output in outputs if source in output.sources], announce)
@@ -73,19 +75,7 @@ def _run(sources: list[Source], names: list[str], overwrite: bool, options: dict
     return status
 
 
-class _Announcer:
-    """Names the engine at the first result, so that input which gives none ends in one line only."""
-
-    def __init__(self, tracker: PoseTracker) -> None:
-        self._message: str | None = f"Engine: {tracker.engine}"
-
-    def __call__(self) -> None:
-        if self._message:
-            log.info("%s", self._message)
-            self._message = None
-
-
-def _run_one(tracker: PoseTracker, source: Source, outputs: list[Output], announce: _Announcer) -> None:
+def _run_one(tracker: PoseTracker, source: Source, outputs: list[Output], announce: Callable[[], None]) -> None:
     unit, quiet = "photo" if source.photos else "frame", source.count == 1 or None  # None: unless on a terminal
     with closing(tracker.follow(source)) as results:
         for result, picture in tqdm(results, source.path.name, source.count, unit=unit, disable=quiet):

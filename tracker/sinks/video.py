@@ -36,7 +36,8 @@ class VideoSink:
     def __call__(self, result: Result, draw: Draw) -> None:
         self._pending.append(self._thread.submit(self._encode, result, draw))
         if len(self._pending) > BACKLOG:
-            self._pending.popleft().result()
+            self._pending[0].result()  # a failure stays first in line, as what follows it is only its echo
+            self._pending.popleft()
 
     def _encode(self, result: Result, draw: Draw) -> None:
         picture = _even_sided(draw())

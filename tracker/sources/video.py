@@ -35,7 +35,7 @@ def open_video(path: Path) -> Source:
         width, height = stream.codec_context.width, stream.codec_context.height
         if width * height > MOST_PIXELS:
             raise InputError(f"{path}: its {width}x{height} frames are larger than 8K")
-        rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
+        rate = Fraction(float(stream.guessed_rate or stream.average_rate or 25)).limit_denominator(1001)
         count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
     return Source(path, [path], count, rate, partial(_decode, path, rate))
 
@@ -71,7 +71,7 @@ def _decode(path: Path, rate: Fraction, backend: Backend) -> Frames:
                 step = frame.time - last_stamp if frame.time is not None and last_stamp is not None else 0
                 time += step if step > 0 else float(1 / rate)
             last_stamp = frame.time
-            image = as_nv12(frame) if gpu else _as_shown(frame, stream.sample_aspect_ratio, converter)
+            image = as_nv12(frame) if gpu else _as_shown(frame, float(stream.sample_aspect_ratio or 1), converter)
             yield Frame(str(path), index, round(time, 9), backend.load(image))
     if index < 0:
         raise InputError(f"{path}: damaged: no frame can be decoded")
@@ -98,9 +98,9 @@ def _decodable(container: InputContainer, stream: av.VideoStream, damage: list[s
         damage[:] = [f"cut short at {end:.1f} of {stated:.1f} s"]
 
 
-def _as_shown(frame: av.VideoFrame, pixel_aspect: Fraction | None, converter: VideoReformatter) -> np.ndarray:
-    image = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
-    if pixel_aspect and abs(pixel_aspect - 1) > 0.01:
+def _as_shown(frame: av.VideoFrame, pixel_aspect: float, converter: VideoReformatter) -> np.ndarray:
+    image: np.ndarray = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+    if abs(pixel_aspect - 1) > 0.01:
         image = cv2.resize(image, (round(image.shape[1] * pixel_aspect), image.shape[0]))
     turns = round(frame.rotation / 90) % 4
     return cv2.rotate(image, _TURNS[turns]) if turns else image

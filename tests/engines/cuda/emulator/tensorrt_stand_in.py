@@ -78,7 +78,7 @@ class Engine:
 
 
 class StandIn:
-    """Takes the place of the `tensorrt` module. `built` lists its builds; graphs named in `wrong` give wrong outputs."""
+    """In place of the `tensorrt` module. `built` lists its builds; graphs named in `wrong` give wrong outputs."""
 
     __name__, __version__ = "stand_in", "1"
     ExecutionContextAllocationStrategy = SimpleNamespace(USER_MANAGED=2)

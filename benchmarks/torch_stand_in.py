@@ -1,0 +1,59 @@
+"""Nets in PyTorch between the CUDA backend's kernels, for GPUs on which TensorRT cannot run."""
+
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import nn
+
+from engines.backend import SOURCES, Named
+from engines.choice import Engine
+from engines.cuda.backend import CudaBackend
+from engines.cuda.driver import Step, Stream
+from engines.cuda.gpu import Gpu
+from engines.cuda.plan import Net
+from engines.device_arrays import DeviceArray
+from tracker.model import RESCORER, Model, weights_file
+from train.deploy import Deployed
+from train.networks import PartNet, ScanNet
+from train.rescorer import Rescorer
+from train.weights import restore_net
+
+
+class TorchNet:
+    """Each binding replays a CUDA graph of PyTorch's own."""
+
+    def __init__(self, module: nn.Module, outputs: list[str]) -> None:
+        self._module, self._outputs = module.eval().requires_grad_(False).cuda(), outputs
+
+    def bind(self, inputs: Named, stream: Stream, captured: bool) -> tuple[Named, Step]:
+        tensors = [torch.as_tensor(array, device="cuda") for array in inputs.values()]
+        ours, graph = torch.cuda.ExternalStream(stream.handle), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(ours):
+            self._module(*tensors)
+        with torch.cuda.graph(graph, stream=ours, capture_error_mode="relaxed"):
+            outputs = [output.float().contiguous() for output in self._module(*tensors)]
+
+        def replay() -> None:
+            with torch.cuda.stream(ours):
+                graph.replay()
+
+        views = (DeviceArray.packed(output.data_ptr(), tuple(output.shape), "f4", output) for output in outputs)
+        return dict(zip(self._outputs, views, strict=True)), replay
+
+
+def torch_modules(model: Model) -> dict[str, tuple[nn.Module, list[str]]]:
+    """Each net, and the names of its outputs."""
+    rescorer, graph = Rescorer().eval(), onnx.load(model.folder / RESCORER).graph
+    rescorer.load_state_dict({tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer})
+    assert [port.name for port in graph.input] == list(SOURCES)
+    modules: dict[str, tuple[nn.Module, list[str]]] = {"rescorer": (rescorer, [port.name for port in graph.output])}
+    for name, net in (("scan", ScanNet()), ("part", PartNet())):
+        restore_net(net, model.folder / weights_file(name))
+        deployed = Deployed(net)
+        modules[name] = deployed.half().to(memory_format=torch.channels_last), deployed.outputs
+    return modules
+
+
+def stand_in_engine(model: Model, gpu: Gpu) -> Engine:
+    nets: dict[str, Net] = {name: TorchNet(*parts) for name, parts in torch_modules(model).items()}
+    return Engine("PyTorch stand-in", "fp16", gpu.driver.name, CudaBackend(gpu, nets, model.priors, graphs=False))
