@@ -1,21 +1,19 @@
 """Nets in PyTorch between the CUDA backend's kernels, for GPUs on which TensorRT cannot run."""
 
-import onnx
 import torch
-from onnx import numpy_helper
 from torch import nn
 
-from engines.backend import SOURCES, Named
+from engines.backend import Named
 from engines.choice import Engine
 from engines.cuda.backend import CudaBackend
 from engines.cuda.driver import Step, Stream
 from engines.cuda.gpu import Gpu
 from engines.cuda.plan import Net
 from engines.device_arrays import DeviceArray
-from tracker.model import RESCORER, Model, weights_file
+from tracker.model import Model, weights_file
 from train.deploy import Deployed
 from train.networks import PartNet, ScanNet
-from train.rescorer import Rescorer
+from train.rescorer import load_rescorer
 from train.weights import restore_net
 
 
@@ -43,10 +41,9 @@ class TorchNet:
 
 def torch_modules(model: Model) -> dict[str, tuple[nn.Module, list[str]]]:
     """Each net, and the names of its outputs."""
-    rescorer, graph = Rescorer().eval(), onnx.load(model.folder / RESCORER).graph
-    rescorer.load_state_dict({tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer})
-    assert [port.name for port in graph.input] == list(SOURCES)
-    modules: dict[str, tuple[nn.Module, list[str]]] = {"rescorer": (rescorer, [port.name for port in graph.output])}
+    modules: dict[str, tuple[nn.Module, list[str]]] = {
+        "rescorer": (load_rescorer(model.folder), ["score", "residuals"])
+    }
     for name, net in (("scan", ScanNet()), ("part", PartNet())):
         restore_net(net, model.folder / weights_file(name))
         deployed = Deployed(net)

@@ -15,7 +15,7 @@ from engines.stopwatch import Stopwatch
 
 #: The most peaks taken from one scan, and the most windows in one frame.
 MOST_PEAKS, MOST_PEOPLE = 400, 256
-#: Poses tried for each window: every joint at its best peak, then with one and two joints at their second.
+#: Poses tried for each window: the likeliest, then with one and two more joints at their second peak.
 CANDIDATES = 3
 #: The rescorer's inputs, and how many numbers each has.
 SOURCES = {

@@ -38,12 +38,17 @@ def windows_around(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([centres(boxes) - scale * extent / 2, scale], -1)
 
 
-def box_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union. (N, 4), (M, 4) -> (N, M)."""
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(N, 4), (M, 4) -> (N, M)."""
     a, b = first[:, None], second[None]
     common = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    shared = common[..., 0] * common[..., 1]
-    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-9)
+    return common[..., 0] * common[..., 1]
+
+
+def box_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union. (N, 4), (M, 4) -> (N, M)."""
+    shared = shared_areas(first, second)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
 def to_frame(points: np.ndarray, windows: np.ndarray) -> np.ndarray:

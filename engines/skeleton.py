@@ -19,6 +19,11 @@ MIRROR = np.array(
     ]
 )
 
+#: For elbows, wrists, knees and ankles, the joint on the other side; for the rest, the joint itself.
+RIVALS = np.array(
+    [MIRROR[i] if name.endswith(("elbow", "wrist", "knee", "ankle")) else i for i, name in enumerate(JOINTS)]
+)
+
 #: (joint, parent) pairs of the kinematic tree rooted at the nose.
 LIMBS = np.array(
     [

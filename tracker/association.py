@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engines.geometry import box_overlap, centres, sizes
+from engines.geometry import areas, box_overlap, centres, shared_areas, sizes
 from engines.poses import Poses, pose_similarity
 
 #: A pair that scores less than this, from 0 to 1, is two people.
@@ -13,6 +13,8 @@ REACH, REACH_PER_SECOND = 0.3, 0.6
 COLOUR_SCALE = 30.0
 #: A track without an id yields to one with an id that fits nearly as well.
 UNCONFIRMED_WEIGHT = 0.8
+#: Two poses are views of one person if this share of the smaller box is in the larger, and they are this alike.
+NESTED, FAINTLY_ALIKE = 0.8, 0.03
 _REGION_WEIGHTS = np.array([3.0, 1.0, 1.0, 1.0])
 
 
@@ -42,3 +44,9 @@ def owners(expected: Poses, unseen: np.ndarray, confirmed: np.ndarray, found: Po
     affinity = 0.2 * (pose_similarity(expected, found) + box_overlap(expected.boxes, found.boxes)) + 0.6 * looks
     affinity[~confirmed] *= UNCONFIRMED_WEIGHT
     return lap.lapjv(1 - affinity, extend_cost=True, cost_limit=1 - LEAST_AFFINITY)[2]
+
+
+def is_echo(pose: Poses, others: Poses) -> bool:
+    """Whether one pose is a partial or a fuller view of one of the others, which pose NMS lets through."""
+    nested = shared_areas(pose.boxes, others.boxes) > NESTED * np.minimum(areas(pose.boxes), areas(others.boxes))
+    return bool((nested & (pose_similarity(pose, others) > FAINTLY_ALIKE)).any())

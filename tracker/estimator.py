@@ -9,9 +9,12 @@ from engines.pyramid import Pyramid
 #: Boxes that overlap more than this are one person, seen from two cells or two levels.
 SAME_BOX = 0.55
 #: Poses more alike than this are one person.
-SAME_POSE = 0.5
-#: A candidate's scan score must reach this times the root of the lowest pose score wanted.
-SCAN_GATE = 0.5
+SAME_POSE = 0.4
+
+
+def scan_gate(lowest: float) -> float:
+    """The scan score that a box needs, for poses that score `lowest`. Lower costs windows and gains no AP."""
+    return 0.55 * lowest**0.2
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Estimate:
 
     def __call__(self, ops: Operations, frame: Array, boxes: Array) -> Array:
         if self.pyramid:
-            boxes = scan(ops, frame, self.pyramid, SCAN_GATE * self.lowest**0.5, boxes)
+            boxes = scan(ops, frame, self.pyramid, scan_gate(self.lowest), boxes)
         if self.second_look and len(boxes):
             boxes = ops.boxes_of(look(ops, frame, boxes, self.lowest / 2))
         return ops.add_colours(frame, look(ops, frame, boxes, self.lowest)) if len(boxes) else Poses.zeros(0)

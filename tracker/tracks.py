@@ -6,7 +6,7 @@ import numpy as np
 
 from engines.backend import MOST_PEOPLE
 from engines.poses import Poses
-from tracker.association import owners
+from tracker.association import is_echo, owners
 from tracker.smoothing import OneEuro
 
 #: A doubtful newcomer gets an id if they hold their score this long, and is dropped if they have none this late.
@@ -75,14 +75,15 @@ class Tracks:
         """Take in the frame's poses. Returns the ids and poses to report, in order of id."""
         unseen = np.array([time - track.seen for track in self._tracks])
         confirmed = np.array([track.id > 0 for track in self._tracks])
-        present = []
-        for index, owner in enumerate(owners(self._expected, unseen, confirmed, found).tolist()):
+        owned, present = owners(self._expected, unseen, confirmed, found), []
+        for index in np.argsort(owned < 0, kind="stable"):  # newcomers last
             pose = Poses(found.rows[index : index + 1].copy())
-            if owner < 0:
-                self._tracks.append(Track(pose, time))
-            else:
-                self._tracks[owner].observe(pose, time)
-            present.append(self._tracks[owner])
+            if owned[index] >= 0:
+                present.append(self._tracks[owned[index]])
+                present[-1].observe(pose, time)
+            elif not is_echo(pose, _poses_of(present)):
+                present.append(Track(pose, time))
+                self._tracks.append(present[-1])
         self.just_lost = any(track.id and track.seen == self._time < time for track in self._tracks)
         self._time = time
         shown = sorted(filter(self._is_reported, present), key=lambda track: track.id)

@@ -15,25 +15,28 @@ from engines.cpu.resample import cut_windows, draw_pyramid
 from engines.geometry import WINDOW, windows_around
 from engines.pyramid import plan_pyramid
 from engines.runner import Arrays
-from tracker.model import CONVNETS, RESCORER, graph_in, read_priors, write_manifest, write_priors
+from tracker.model import CONVNETS, RESCORER, Model, graph_in, read_priors, write_manifest, write_priors
 from train.deploy import deployed_priors
 from train.export import export_convnet, to_onnx
 from train.losses import PartTask, ScanTask
-from train.rescorer import Rescorer, fit_rescorer
+from train.rescorer import Rescorer, fit_rescorer, load_rescorer
 from train.rescorer_samples import rescorer_samples
 from train.shards import Shards
 
 CALIBRATION_CALLS = 48
 
 
-def assemble(scan: ScanTask, part: PartTask, tune: Shards, seed: int, training: dict[str, Any], folder: Path) -> None:
+def assemble(
+    scan: ScanTask, part: PartTask, tune: Shards, seed: int, training: dict[str, Any], start: Model | None, folder: Path
+) -> None:
     """`tune` holds pictures that the convnets did not train on; `training` goes into the manifest."""
     folder.mkdir(exist_ok=True)
     random = np.random.default_rng(seed)
     export_convnet("scan", scan, _canvases(tune, random), folder)
     export_convnet("part", part, _windows(tune, random), folder)
     write_priors(folder, {"scan": deployed_priors(scan.spatial), "part": deployed_priors(part.spatial)})
-    export_rescorer(fit_rescorer(rescorer_samples(convnet_backend(folder), tune, seed), seed), folder)
+    samples = rescorer_samples(convnet_backend(folder), tune, seed)
+    export_rescorer(fit_rescorer(samples, seed, load_rescorer(start.folder) if start else None), folder)
     write_manifest(folder, training)
 
 

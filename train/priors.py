@@ -32,7 +32,7 @@ def factorise(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ratio = histogram / (vertical.T @ horizontal)
         vertical, horizontal = vertical * (horizontal @ ratio.T), horizontal * (vertical @ ratio)
         horizontal /= horizontal.sum(1, keepdims=True)
-    return vertical, horizontal
+    return vertical.clip(1e-8), horizontal.clip(1e-8)
 
 
 class SpatialModel(nn.Module):

@@ -74,7 +74,7 @@ def train(recipe: Recipe) -> None:
         seen["part"] = _fit("part", part, sampler, recipe, start, device)
     if leader and recipe.until == "model":
         record = {"samples": seen, "pictures": len(data), "people": len(data.posed_people), "seed": recipe.seed}
-        _write_model(recipe, scan, part, record)
+        _write_model(recipe, scan, part, record, start)
 
 
 def _set_up_torch(seed: int) -> None:
@@ -98,11 +98,11 @@ def _fit(
     return earlier + fit(task, sampler, schedule, recipe.work / f"{name}.safetensors")
 
 
-def _write_model(recipe: Recipe, scan: ScanTask, part: PartTask, record: dict[str, Any]) -> None:
+def _write_model(recipe: Recipe, scan: ScanTask, part: PartTask, record: dict[str, Any], start: Model | None) -> None:
     from train.assemble import assemble  # needs ONNX and OpenVINO, which the stages before it do not
 
     log.info("Exporting and quantising")
-    assemble(scan, part, Shards([recipe.work / "tune"]), recipe.seed, record, recipe.work / "model")
+    assemble(scan, part, Shards([recipe.work / "tune"]), recipe.seed, record, start, recipe.work / "model")
     _check(recipe)
     recipe.output.mkdir(parents=True, exist_ok=True)
     for file in (*FILES, MANIFEST):

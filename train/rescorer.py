@@ -1,18 +1,26 @@
 """The multi-source deep model of Ouyang 2014 (equations 6 to 14), and its training."""
 
+from pathlib import Path
+
+import onnx
 import torch
+from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import trange
 
-from engines.backend import SOURCES
+from engines.backend import CANDIDATES, SOURCES
 from engines.runner import Arrays
 from engines.skeleton import JOINTS, SIGMAS
+from tracker.model import RESCORER
 
 #: Each source's share of the 200 and the 150 units of the first two layers.
 UNITS = {"appearance": (80, 60), "deformation": (80, 60), "types": (40, 30)}
 FUSED_UNITS = 100
-BATCH_SIZE = 512
+#: In windows, each with all its candidates.
+BATCH_SIZE = 192
+#: Candidates differ far less than windows do, so the differences get a loss of their own.
+RANKING_WEIGHT = 30.0
 EPOCHS = 8
 
 
@@ -44,18 +52,26 @@ def joint_loss(net: Rescorer, rows: dict[str, Tensor]) -> Tensor:
     squared = ((rows["joints"] + residuals.view(-1, len(JOINTS), 2) - rows["truth"]) ** 2).sum(2)
     agreement = torch.exp(-squared / (8 * torch.tensor(SIGMAS).float() ** 2 * rows["area"][:, None]))
     misplaced = ((1 - agreement) * rows["labelled"]).sum() / rows["labelled"].sum().clamp(min=1)
-    return functional.binary_cross_entropy(score[:, 0], rows["similarity"]) + misplaced
+    misranked = (score[:, 0] - rows["similarity"]).view(-1, CANDIDATES).var(1).mean()
+    return functional.binary_cross_entropy(score[:, 0], rows["similarity"]) + misplaced + RANKING_WEIGHT * misranked
 
 
-def fit_rescorer(samples: Arrays, seed: int) -> Rescorer:
+def load_rescorer(folder: Path) -> Rescorer:
+    net, graph = Rescorer(), onnx.load(folder / RESCORER).graph
+    net.load_state_dict({tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer})
+    return net.eval()
+
+
+def fit_rescorer(samples: Arrays, seed: int, start: Rescorer | None = None) -> Rescorer:
+    """From `start`, a small set makes only a small change."""
     torch.manual_seed(seed)
-    net, rows = Rescorer(), {name: torch.from_numpy(array) for name, array in samples.items()}
-    count = len(rows["similarity"])
-    steps = max(EPOCHS * count // BATCH_SIZE, 100)
+    net, rows = (start or Rescorer()).train(), {name: torch.from_numpy(array) for name, array in samples.items()}
+    count = len(rows["similarity"]) // CANDIDATES
+    steps = max(EPOCHS * count // BATCH_SIZE, 10 if start else 100)
     optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-4 if start else 3e-3, total_steps=steps)
     for _ in trange(steps, desc="rescorer", unit="step"):
-        drawn = torch.randint(count, (BATCH_SIZE,))
+        drawn = (CANDIDATES * torch.randint(count, (BATCH_SIZE, 1)) + torch.arange(CANDIDATES)).ravel()
         optimiser.zero_grad()
         joint_loss(net, {name: tensor[drawn] for name, tensor in rows.items()}).backward()
         optimiser.step()

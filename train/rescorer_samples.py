@@ -10,11 +10,11 @@ from engines.geometry import areas, box_overlap, boxes_to_frame, clip_boxes, siz
 from engines.pyramid import plan_pyramid
 from engines.runner import Arrays
 from engines.skeleton import BODY_SHARE_OF_BOX, JOINTS, MIRROR, keypoint_similarity
-from tracker.estimator import describe, scan
+from tracker.estimator import describe, scan, scan_gate
 from train.shards import Shards
 
-LOWEST_SCAN_SCORE = 0.1
-MOST_SCANNED = 12
+LOWEST_SCAN_SCORE = scan_gate(0.01)
+MOST_SCANNED = 10
 #: A pose less like its person than this teaches nothing about refining joints.
 MATCHED = 0.3
 
@@ -64,7 +64,8 @@ def _labelled(
     similarities = keypoint_similarity(in_frame[:, None], people[..., :2], area, people[..., 2] > 0)
     person, similarity = similarities.argmax(1), similarities.max(1)
     # Someone with a box but no joints is neither a hit nor a miss.
-    unknown = (box_overlap(own, boxes[~posed]).max(1, initial=0) > 0.2).repeat(CANDIDATES) & (similarity < MATCHED)
+    unmatched = similarity.reshape(-1, CANDIDATES).max(1) < MATCHED
+    unknown = ((box_overlap(own, boxes[~posed]).max(1, initial=0) > 0.2) & unmatched).repeat(CANDIDATES)
     rows = {name: candidates[name] for name in SOURCES} | {
         "joints": joints,
         "truth": (people[person, :, :2] - windows[:, None, :2]) / windows[:, None, 2:],

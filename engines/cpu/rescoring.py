@@ -8,7 +8,12 @@ from engines.cpu.priors import sigmoid, softmax
 from engines.geometry import STRIDE, WINDOW, boxes_to_frame, clip_boxes, sizes, to_frame
 from engines.poses import Poses
 from engines.runner import Arrays
-from engines.skeleton import JOINTS, LIMBS, MIXTURE_TYPES
+from engines.skeleton import JOINTS, LIMBS, MIXTURE_TYPES, RIVALS
+
+#: Rivals closer than this, in cells, have taken the same peak.
+SAME_PEAK = 1.2
+#: One gives way only for a second peak with this share of its first one's mass.
+WORTHY_SECOND = 0.25
 
 _MIDDLE = np.array(WINDOW[::-1], np.float32) / 2
 _BOX_MIDDLE = np.tile(_MIDDLE, 2)
@@ -20,7 +25,7 @@ def candidates(filtered: np.ndarray, maps: Arrays) -> Arrays:
     count, _, *grid = filtered.shape
     cells, masses, places = top_peaks(filtered.reshape(-1, *grid), maps["offsets"].reshape(-1, 2, *grid), 2)
     in_view = sigmoid(maps["presence"][:, :-1])
-    chosen = choose_peaks(masses.reshape(count, -1, 2), in_view)
+    chosen = choose_peaks(masses.reshape(count, -1, 2), places[:, 0].reshape(count, -1, 2), in_view)
     cells, masses, joints = cells.ravel()[chosen], masses.ravel()[chosen], places.reshape(-1, 2)[chosen] * STRIDE
     sources = (
         appearance_scores(cells, masses, in_view, maps),
@@ -32,14 +37,20 @@ def candidates(filtered: np.ndarray, maps: Arrays) -> Arrays:
     return rows | {"keypoints": keypoints.reshape(-1, len(JOINTS), 3)}
 
 
-def choose_peaks(masses: np.ndarray, in_view: np.ndarray) -> np.ndarray:
-    """Candidate k has its k most doubtful joints at their second peak.
+def choose_peaks(masses: np.ndarray, firsts: np.ndarray, in_view: np.ndarray) -> np.ndarray:
+    """Each candidate's peak for each joint. (N, 17, 2) twice, (N, 17) -> (N, K, 17) flat indices into `masses`.
 
-    (N, 17, 2), (N, 17) -> (N, K, 17) flat indices into `masses`.
+    Seen from the side, left and right limbs tend to take the same peak; the less sure one then gives
+    way. Beyond that, candidate k has its k most doubtful joints at their second peak.
     """
-    doubt = in_view * masses[..., 1] / masses[..., 0]
-    rank = (-doubt).argsort(1, kind="stable").argsort(1)
-    return np.arange(0, masses.size, 2).reshape(-1, 1, len(JOINTS)) + (rank[:, None] < _EACH_CANDIDATE[:, None])
+    ratios, gaps = masses[..., 1] / masses[..., 0], firsts - firsts[:, RIVALS]
+    gives_way = (np.hypot(gaps[..., 0], gaps[..., 1]) < SAME_PEAK) & (
+        ratios > np.maximum(ratios[:, RIVALS], WORTHY_SECOND)
+    )
+    doubts = in_view * ratios * ~(gives_way | gives_way[:, RIVALS])
+    ranks = (-doubts).argsort(1, kind="stable").argsort(1)
+    second = gives_way[:, None] | (ranks[:, None] < _EACH_CANDIDATE[:, None])
+    return np.arange(0, masses.size, 2).reshape(-1, 1, len(JOINTS)) + second
 
 
 def appearance_scores(cells: np.ndarray, masses: np.ndarray, in_view: np.ndarray, maps: Arrays) -> np.ndarray:

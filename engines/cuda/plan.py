@@ -17,7 +17,7 @@ from engines.geometry import WINDOW
 from engines.pictures import Picture
 from engines.poses import Poses
 from engines.pyramid import Pyramid
-from engines.skeleton import COLOUR_REGIONS, JOINTS, LIMBS, SIGMAS
+from engines.skeleton import COLOUR_REGIONS, JOINTS, LIMBS, RIVALS, SIGMAS
 
 
 class Net(Protocol):
@@ -126,7 +126,14 @@ class Plan:
         outputs["keypoints"] = self._empty(rows, len(JOINTS), 3)
         evidence = (maps[name] for name in ("joints", "types", "presence", "box"))
         self._launch("top_peaks", len(joints) * len(JOINTS) * THREADS, joints, maps["offsets"], peaks)
-        self._launch("describe_candidates", rows * THREADS, peaks, *evidence, self.constant(LIMBS), *outputs.values())
+        self._launch(
+            "describe_candidates",
+            rows * THREADS,
+            peaks,
+            *evidence,
+            *map(self.constant, (LIMBS, RIVALS)),
+            *outputs.values(),
+        )
         return outputs
 
     def choose(

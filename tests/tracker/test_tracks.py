@@ -80,3 +80,12 @@ def test_smoothing_steadies_the_still_and_keeps_up_with_the_fast():
     steadied = np.array([still.update(point, 1 / 30, 300) for point in noise])
     assert np.diff(steadied, axis=0).std() < np.diff(noise, axis=0).std() / 3
     assert max(10 * frame - fast.update(np.array([[10.0 * frame, 0]]), 1 / 30, 300)[0, 0] for frame in range(30)) < 5
+
+
+def test_a_partial_view_of_someone_gets_no_id_of_its_own():
+    found, tracks = Poses.zeros(2), Tracks(0.3)
+    found.boxes[:], found.scores[:] = [(0, 0, 40, 100), (0, 0, 40, 50)], 0.8
+    found.keypoints[:] = np.column_stack([FIGURE, np.ones(17)])
+    found.keypoints[1, 5:, 1] /= 2
+    tracks.expect(0)
+    assert tracks.update(found, 0, smooth=False)[0].tolist() == [1]

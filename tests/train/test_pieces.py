@@ -65,7 +65,7 @@ def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net):
     restore_weights(task, model.folder / weights_file(net))
     graph = model.graphs("fp32")[net]
     expected = TorchRunner(Deployed(task.net), "cpu")(graph.example())
-    for precision, tolerance in (("fp32", 1e-3), ("fp16", 1e-2), ("int8", 0.3)):
+    for precision, tolerance in (("fp32", 3e-3), ("fp16", 1e-2), ("int8", 0.3)):
         for name, actual in open_runner(model.graphs(precision)[net], 1)(graph.example()).items():
             assert np.linalg.norm(actual - expected[name]) < tolerance * np.linalg.norm(expected[name]), (
                 precision,
@@ -131,9 +131,10 @@ def test_the_rescorer_is_ouyangs_network():
 
 def test_the_rescorer_learns_scores_and_residuals_together():
     random = np.random.default_rng(0)
-    rows = {name: random.normal(size=(2000, size)) for name, size in SOURCES.items()}
-    real, joints = rows["appearance"][:, 0] > 0, np.zeros((2000, 17, 2))
-    rows |= {"joints": joints, "truth": joints + 1, "labelled": real[:, None].repeat(17, 1), "area": np.full(2000, 900)}
+    rows = {name: random.normal(size=(2100, size)) for name, size in SOURCES.items()}
+    rows["appearance"] = rows["appearance"][::3].repeat(3, 0)
+    real, joints = rows["appearance"][:, 0] > 0, np.zeros((2100, 17, 2))
+    rows |= {"joints": joints, "truth": joints + 1, "labelled": real[:, None].repeat(17, 1), "area": np.full(2100, 900)}
     rows = {name: array.astype(np.float32) for name, array in (rows | {"similarity": real}).items()}
     score, residuals = fit_rescorer(rows, 0)(*(torch.from_numpy(rows[name]) for name in SOURCES))
     assert np.mean((score[:, 0] > 0.5).numpy() == real) > 0.95

@@ -2,6 +2,7 @@
 #include "frame.cuh"
 
 constexpr int APPEARANCE = 3 * JOINTS + 1, DEFORMATION = 2 * (LIMBS + JOINTS) + 4;
+constexpr float SAME_PEAK = 1.2f, WORTHY_SECOND = 0.25f;
 
 struct JointPeak {
     int cell;
@@ -53,22 +54,34 @@ __device__ inline void mixture_types(const float* logits, float* probabilities) 
     for (int type = 0; type < MIXTURE_TYPES; ++type) probabilities[type] /= sum;
 }
 
+__device__ inline float second_to_first(const JointPeak* peaks, int joint) { return peaks[2 * joint + 1].mass / peaks[2 * joint].mass; }
+
+// Whether a joint leaves a peak that it shares with its rival on the other side.
+__device__ inline bool gives_way(const JointPeak* peaks, int joint, int rival) {
+    const JointPeak own = peaks[2 * joint], other = peaks[2 * rival];
+    return joint != rival && hypotf(own.x - other.x, own.y - other.y) < SAME_PEAK * STRIDE &&
+           second_to_first(peaks, joint) > fmaxf(second_to_first(peaks, rival), WORTHY_SECOND);
+}
+
 // The rescorer's three sources. A block for each candidate of each window, and a thread for each joint or limb.
 KERNEL describe_candidates(const JointPeak* peaks, const float* logits, const float* type_logits, const float* presence,
-                           const float* boxes, const int* limbs, float* appearance, float* deformation, float* types,
-                           Keypoint* keypoints) {
+                           const float* boxes, const int* limbs, const int* rivals, float* appearance, float* deformation,
+                           float* types, Keypoint* keypoints) {
     __shared__ float doubts[JOINTS];
     __shared__ JointPeak chosen[JOINTS];
     const int slot = blockIdx.x / CANDIDATES, candidate = blockIdx.x % CANDIDATES, own = threadIdx.x;
     peaks += 2 * JOINTS * slot, presence += (JOINTS + 1) * slot;
     appearance += APPEARANCE * blockIdx.x, deformation += DEFORMATION * blockIdx.x;
 
-    if (own < JOINTS) doubts[own] = sigmoid(presence[own]) * peaks[2 * own + 1].mass / peaks[2 * own].mass;
+    if (own < JOINTS) {
+        const bool settled = gives_way(peaks, own, rivals[own]) || gives_way(peaks, rivals[own], own);
+        doubts[own] = settled ? 0 : sigmoid(presence[own]) * second_to_first(peaks, own);
+    }
     __syncthreads();
     if (own < JOINTS) {
         int rank = 0;
         for (int other = 0; other < JOINTS; ++other) rank += ranks_before(doubts[other], other, doubts[own], own);
-        const JointPeak peak = chosen[own] = peaks[2 * own + (rank < candidate)];
+        const JointPeak peak = chosen[own] = peaks[2 * own + (rank < candidate || gives_way(peaks, own, rivals[own]))];
         const float in_view = sigmoid(presence[own]);
         appearance[own] = peak.mass;
         appearance[JOINTS + own] = logits[(slot * JOINTS + own) * MAP_CELLS + peak.cell] / 8;

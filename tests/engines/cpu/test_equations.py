@@ -108,6 +108,7 @@ def test_the_rescorers_sources_describe_each_candidate(random):
     shapes = {"joints": (17, 24, 16), "offsets": (34, 24, 16), "types": (64, 24, 16), "presence": (18,), "box": (4,)}
     maps = {name: random.normal(0, 3, (2, *shape)) for name, shape in shapes.items()}
     maps["offsets"][:] = 0
+    maps["joints"][1, range(17), range(17), random.integers(0, 16, 17)] = 20
     filtered = softmax(maps["joints"], (2, 3))
     found = {
         name: rows[CANDIDATES] for name, rows in rescoring.candidates(filtered, maps).items()
@@ -123,3 +124,10 @@ def test_the_rescorers_sources_describe_each_candidate(random):
         assert found["deformation"][2 * limb : 2 * limb + 2] * 32 == pytest.approx(joints[joint] - joints[parent])
         types = np.exp(maps["types"][1, 4 * limb : 4 * limb + 4, y, x])
         assert found["types"][4 * limb : 4 * limb + 4] == pytest.approx(types / types.sum(), abs=1e-9)
+
+
+def test_two_ankles_do_not_share_a_peak_when_there_is_another():
+    masses, firsts = np.tile([0.9, 0.01], (1, 17, 1)), np.zeros((1, 17, 2))
+    masses[0, [9, 15, 16]] = (0.8, 0.1), (0.6, 0.3), (0.5, 0.4)
+    at_second = rescoring.choose_peaks(masses, firsts, np.ones((1, 17)))[0] % 2
+    assert [np.flatnonzero(candidate).tolist() for candidate in at_second[:2]] == [[16], [9, 16]]

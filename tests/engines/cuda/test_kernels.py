@@ -127,7 +127,7 @@ def test_box_nms(twins, random, tracks, peaks, slots):
     assert not actual[len(expected) :].any()
 
 
-@pytest.mark.parametrize("case", ["noise", "ties", "borders"])
+@pytest.mark.parametrize("case", ["noise", "ties", "borders", "shared peaks"])
 def test_rescorer_inputs(twins, random, case):
     shapes = {"joints": (17, 24, 16), "offsets": (34, 24, 16), "types": (64, 24, 16), "presence": (18,), "box": (4,)}
     maps = {name: random.normal(0, 3, (2, *shape)).astype(np.float32) for name, shape in shapes.items()}
@@ -135,6 +135,8 @@ def test_rescorer_inputs(twins, random, case):
         maps["joints"][:], maps["presence"][:] = 0, 1
     if case == "borders":
         maps["joints"][:, :, [0, -1], [-1, 0]] += 12
+    if case == "shared peaks":
+        maps["joints"][:, :, [5, 15], [4, 9]], maps["offsets"][:] = random.normal(20, 0.6, (2, 17, 2)), 0
     filtered = softmax(maps["joints"], (2, 3))
     actual = twins.cuda.candidates(twins.up(filtered), {name: twins.up(array) for name, array in maps.items()})
     for name, expected in twins.cpu.candidates(filtered, maps).items():

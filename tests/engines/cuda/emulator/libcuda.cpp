@@ -109,6 +109,7 @@ int cuDevicePrimaryCtxRelease_v2(int) { return OK; }
 int cuCtxPushCurrent_v2(void*) { return ++contexts, OK; }
 int cuCtxPopCurrent_v2(void** context) { IN_CONTEXT; return *context = &device, --contexts, OK; }
 int cuCtxSynchronize() { IN_CONTEXT; return OK; }
+int cuCtxDetach(void*) { return OK; }
 int cuGetExportTable(const void**, const void*) { return NOT_FOUND; }  // NVRTC and the CUDA runtime ask
 
 int cuMemAlloc_v2(char** address, size_t size) { return allocate(address, size, false); }
