@@ -41,4 +41,4 @@ def try_caching(path: Path, data: bytes) -> None:
     try:
         write_cached(path, data)
     except OSError as error:
-        log.warning("%s cannot be cached: %s", path.name, error.strerror)
+        log.debug("%s cannot be cached: %s", path.name, error.strerror)

@@ -17,7 +17,7 @@ class Graph:
     """An ONNX file."""
 
     path: Path
-    #: Changes whenever the graph or its weights do.
+    #: Changes whenever the graph or its weights do. Empty for a graph that is not worth caching.
     digest: str
     #: Each input's smallest, usual and largest shape.
     shapes: dict[str, tuple[Shape, Shape, Shape]]

@@ -1,13 +1,16 @@
 """Nets on the CPU, through OpenVINO."""
 
+import hashlib
 import importlib
 import sys
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from engines.cache import cache_folder, read_cached, try_caching
 from engines.errors import PosestreamError, last_line
 from engines.runner import Arrays, Graph, Runner
 
@@ -48,13 +51,28 @@ def _compile(graph: Graph, threads: int, shapes: dict[str, tuple[int, ...]]) -> 
         "ENABLE_CPU_PINNING": False,
         "CPU_RUNTIME_CACHE_CAPACITY": 600,  # kernels are kept for each input shape, and photos have many
     }
+    # OpenVINO's own cache has no checksum, and runs a damaged entry without complaint.
+    path = _cache_path(graph, settings, shapes)
     try:
+        if cached := path and read_cached(path):
+            return _core().import_model(cached, "CPU", settings)
         model = _core().read_model(graph.path)
         if shapes:
             model.reshape({name: list(shape) for name, shape in shapes.items()})
-        return _core().compile_model(model, "CPU", settings)
+        compiled = _core().compile_model(model, "CPU", settings)
     except RuntimeError as error:
         raise PosestreamError(f"{graph.path}: OpenVINO cannot load it: {last_line(error)}") from error
+    if path:
+        try_caching(path, compiled.export_model().getvalue())
+    return compiled
+
+
+def _cache_path(graph: Graph, *options: object) -> Path | None:
+    if not graph.digest:
+        return None
+    cpu = [_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = hashlib.sha256(repr((graph.digest, options, cpu, import_openvino().__version__)).encode()).hexdigest()
+    return cache_folder() / f"{graph.path.stem}-{key[:16]}.openvino"
 
 
 def port_name(port: Any) -> str:

@@ -1,10 +1,13 @@
 """Prior convolution (Jain 2014, equations 1 to 3), for any tree of parts."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from engines.backend import Priors
+
+_SMALL_MAP = 1000  # cells
 
 
 @lru_cache(4)
@@ -30,8 +33,10 @@ def convolve_priors(priors: Priors, logits: np.ndarray, beliefs: np.ndarray) -> 
     """
     count, _, height, width = logits.shape
     down, across, sums = _matrices(priors, height, width)
-    spread = down @ beliefs[:, priors.edges[:, 1]]
-    messages = spread.reshape(count, len(down), height, -1) @ across
+    # Large products would wake BLAS's threads, which then spin on the cores that the nets need.
+    strips = 1 if height * width <= _SMALL_MAP else height // math.gcd(height, 4)
+    spread = down.reshape(len(down), strips, -1, height) @ beliefs[:, priors.edges[:, 1], None]
+    messages = spread.reshape(count, len(down), strips, height // strips, -1) @ across[:, None]
     evidence = sums @ np.log(messages + 1).reshape(count, len(down), -1)
     return logits * priors.unary_weight[:, None, None] + priors.bias[:, None, None] + evidence.reshape(logits.shape)
 

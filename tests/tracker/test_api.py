@@ -126,4 +126,4 @@ print(events, [name for name in ("torch", "openvino_telemetry") if name in sys.m
         [sys.executable, "-c", script, DEMO_CLIP], env={"HOME": str(tmp_path)}, capture_output=True, text=True
     )
     assert done.stdout == "[] []\n", done.stderr
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.glob("*/*")] == ["posestream"]

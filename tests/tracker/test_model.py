@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from tracker import PosestreamError
+from engines.cache import cache_folder
+from tracker import PosestreamError, PoseTracker
 from tracker.model import BUNDLED, FILES, MANIFEST, load_model
 
 
@@ -35,3 +36,19 @@ def test_a_newer_format_is_refused(folder):
 def test_a_manifest_saved_with_windows_line_endings_opens(folder):
     (folder / MANIFEST).write_bytes(b"\xef\xbb\xbf" + (folder / MANIFEST).read_bytes().replace(b"\n", b"\r\n"))
     assert load_model(folder).manifest == load_model("fast").manifest
+
+
+def test_results_are_the_same_from_a_new_a_damaged_and_an_unwritable_cache(monkeypatch, tmp_path, demo_frames):
+    def people():
+        with PoseTracker(engine="cpu") as tracker:
+            return tracker.detect(demo_frames[0]).to_dict()["people"]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    expected = people()
+    assert people() == expected != []
+    for file in cache_folder().glob("*.openvino"):
+        data = file.read_bytes()
+        file.write_bytes(data[:20_000] + bytes(50_000) + data[70_000:])
+    assert people() == expected
+    monkeypatch.setenv("XDG_CACHE_HOME", str(file))
+    assert people() == expected

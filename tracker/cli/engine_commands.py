@@ -51,7 +51,7 @@ def doctor(model: str, driver: str) -> None:
     _report("python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for package in PACKAGES + OPTIONAL_PACKAGES:
         _report(package, next((found.version for found in metadata.distributions(name=package)), "not installed"))
-    _report("engine cache", cache_folder())
+    _report("cache", cache_folder())
     _report("model", load_model(model).folder)
     with PoseTracker(model, driver=driver) as tracker:
         _report("engine", tracker.engine)
