@@ -38,7 +38,7 @@ def nvdec_reads(path: Path, driver: Driver) -> bool:
             )
             frame = next(container.decode(stream))
             return plain and frame.format.name == "cuda" and not (frame.rotation or frame.width % 2 or frame.height % 2)
-    except (av.FFmpegError, RuntimeError, StopIteration):
+    except (av.FFmpegError, RuntimeError, ValueError, StopIteration):
         return False
 
 

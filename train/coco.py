@@ -1,6 +1,7 @@
 """Reading COCO keypoint files."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,8 @@ def _people_only(document: dict[str, Any]) -> dict[str, Any]:
     for number, annotation in enumerate(annotations, 1):
         keypoints = annotation["keypoints"] = annotation.get("keypoints") or [0] * 3 * len(JOINTS)
         box = annotation["bbox"]
-        if len(keypoints) != 3 * len(JOINTS) or len(box) != 4 or not np.isfinite(keypoints + box).all():
+        numbers = all(isinstance(value, int | float) and math.isfinite(value) for value in keypoints + box)
+        if len(keypoints) != 3 * len(JOINTS) or len(box) != 4 or not numbers:
             raise ValueError(f"annotation {annotation.get('id')} needs 51 keypoint numbers and 4 box numbers")
         annotation.update(id=number, category_id=1, num_keypoints=sum(flag > 0 for flag in keypoints[2::3]))
         annotation.setdefault("iscrowd", 0)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -22,6 +23,8 @@ from tracker.video_hardware import as_nv12, nvdec, nvdec_reads
 MOST_PIXELS = 8192 * 4320
 #: A file whose packets end this many seconds before its stated length has been cut short.
 SHORTFALL = 0.5
+#: The PyAV that Python 3.10 gets refuses files whose tags are not UTF-8, unless it is told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -44,7 +47,7 @@ def _open(path: Path, decoding_gpu: Driver | None = None) -> InputContainer:
     try:
         # The scheme keeps a name such as "rtsp:x" a file, and FFmpeg keeps what a file refers to local.
         with decoding_gpu.current() if decoding_gpu else nullcontext():
-            return av.open(f"file:{path}", hwaccel=nvdec() if decoding_gpu else None)
+            return av.open(f"file:{path}", hwaccel=nvdec() if decoding_gpu else None, **_ANY_TAGS)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, PermissionError) else "not a video, or damaged"
         raise InputError(f"{path}: {cause}") from error
