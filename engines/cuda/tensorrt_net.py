@@ -16,7 +16,7 @@ from engines.runner import Graph
 
 log = logging.getLogger("posestream")
 
-#: The largest error of any output, relative to its size, against fp32 on the CPU. fp16 gives under 0.01.
+#: The largest error of any output, relative to its size, against fp32 on the CPU.
 TOLERANCE = 0.05
 
 

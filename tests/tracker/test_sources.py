@@ -41,6 +41,7 @@ def first():
         "-c:v mjpeg -q:v 2 -vf scale=in_color_matrix=bt709:out_color_matrix=bt601 -colorspace bt470bg old.avi",
         "-output_ts_offset 100 late.ts",
         "bare.h264",
+        "-c:v libx264 -seekable 0 piped.avi",
         "-metadata title=caf\udce9 latin-1.avi",
     ],
 )

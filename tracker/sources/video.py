@@ -87,8 +87,8 @@ def _decodable(container: InputContainer, stream: av.VideoStream, damage: list[s
     end = 0.0
     try:
         for packet in container.demux():  # sound too, since the stated length is that of the longest track
-            if packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 try:
                     yield from stream.decode(packet)
@@ -96,9 +96,16 @@ def _decodable(container: InputContainer, stream: av.VideoStream, damage: list[s
                     damage[:] = ["damaged"]
     except av.FFmpegError:
         damage[:] = ["damaged"]
-    stated = (container.duration or 0) / av.time_base
+    stated = _stated_seconds(container, stream)
     if 0 < end < stated - SHORTFALL:
         damage[:] = [f"cut short at {end:.1f} of {stated:.1f} s"]
+
+
+def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+    # FFmpeg shortens a cut AVI's duration to match; its header still counts the ticks, unless it was written to a pipe.
+    if container.format.name == "avi":
+        return stream.frames * float(stream.time_base or 0) if stream.frames < 1 << 30 else 0
+    return (container.duration or 0) / av.time_base
 
 
 def _as_shown(frame: av.VideoFrame, pixel_aspect: float, converter: VideoReformatter) -> np.ndarray:

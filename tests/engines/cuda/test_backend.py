@@ -45,10 +45,11 @@ def on_gpu(driver, tensorrt):
 
 
 def assert_same_people(actual, expected):
+    """Rounding differs between the twins, and in video each frame's windows carry that into the next."""
     assert len(actual.ids) == len(expected.ids) > 0
     for keypoints, score in zip(expected.keypoints, expected.scores, strict=True):
         errors = np.median(np.linalg.norm(actual.keypoints[..., :2] - keypoints[:, :2], axis=2), 1)
-        assert errors.min() < 0.5
+        assert errors.min() < 0.5 * (1 + expected.frame)
         assert actual.scores[errors.argmin()] == pytest.approx(score, abs=0.05)
 
 
