@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from engines.backend import MOST_PEOPLE, Priors, Program
-from engines.cuda.driver import THREADS, Step, Stream
+from engines.cuda.driver import THREADS, Driver, Step, Stream
 from engines.cuda.frames import FRAME, BufferPool, describe
 from engines.cuda.gpu import Gpu
 from engines.cuda.plan import Net, Plan
@@ -33,9 +33,9 @@ def slots_for(people: int) -> int:
 class _Batch:
     """One program at one batch size, between pinned buffers."""
 
-    def __init__(self, gpu: Gpu, stream: Stream, plan: Plan, program: Program, slots: int, capture: bool) -> None:
-        driver = self._driver = gpu.driver
-        self._stream, self._plan, self._capture = stream, plan, capture
+    def __init__(self, driver: Driver, stream: Stream, plan: Plan, program: Program, slots: int, capture: bool) -> None:
+        self._driver, self._stream, self._capture = driver, stream, capture
+        self._plan = plan  # it owns the buffers, which the steps know only by address
         self._frame, self._tracked = (
             driver.pinned(FRAME.itemsize).view(FRAME),
             driver.pinned(16 * slots).view(np.float32),
@@ -115,7 +115,7 @@ class CudaBackend:
             if len(self._batches) >= KEPT_BATCHES:
                 del self._batches[next(iter(self._batches))]
             plan = Plan(self._gpu, self._compute, self._nets, self._priors, repeats)
-            batch = _Batch(self._gpu, self._compute, plan, program, slots, repeats and self._graphs)
+            batch = _Batch(self.driver, self._compute, plan, program, slots, repeats and self._graphs)
         self._batches[program, slots, repeats] = batch
         return batch
 
