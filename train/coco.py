@@ -11,6 +11,9 @@ import numpy as np
 from engines.errors import PosestreamError
 from engines.skeleton import BODY_SHARE_OF_BOX, JOINTS
 
+#: The flag of a joint that a data set does not have. It says nothing, where 0 says "not in view".
+UNKNOWN = -1
+
 
 @dataclass
 class LabelledImage:
@@ -19,6 +22,11 @@ class LabelledImage:
     size: tuple[int, int]  # width, height
     boxes: np.ndarray  # (N, 4) left, top, right, bottom
     keypoints: np.ndarray  # (N, 17, 3); all flags are 0 for crowds and people with a box only
+
+    @property
+    def complete(self) -> bool:
+        """Sets with fewer joints, such as LSP, also leave bystanders out and draw their boxes by other rules."""
+        return not (self.keypoints[..., 2] == UNKNOWN).any()
 
 
 def annotation_file(path: Path) -> Path:
@@ -46,16 +54,20 @@ def read_coco(path: Path, images: Path | None = None) -> tuple[dict[str, Any], l
 
 
 def _people_only(document: dict[str, Any]) -> dict[str, Any]:
-    people = {c["id"] for c in document["categories"] if plain_names(c.get("keypoints", ())) == JOINTS}
+    skeletons = {category["id"]: plain_names(category.get("keypoints", ())) for category in document["categories"]}
+    people = {category: names for category, names in skeletons.items() if set(names) & set(JOINTS)}
     if not people:
-        raise ValueError("no category has the 17 COCO joints in their usual order")
+        raise ValueError("no category has any of the 17 COCO joints")
     annotations = [a for a in document["annotations"] if a["category_id"] in people]
     for number, annotation in enumerate(annotations, 1):
-        keypoints = annotation["keypoints"] = annotation.get("keypoints") or [0] * 3 * len(JOINTS)
-        box = annotation["bbox"]
+        names = people[annotation["category_id"]]
+        keypoints, box = annotation.get("keypoints") or [0] * 3 * len(names), annotation["bbox"]
         numbers = all(isinstance(value, int | float) and math.isfinite(value) for value in keypoints + box)
-        if len(keypoints) != 3 * len(JOINTS) or len(box) != 4 or not numbers:
-            raise ValueError(f"annotation {annotation.get('id')} needs 51 keypoint numbers and 4 box numbers")
+        if len(keypoints) != 3 * len(names) or len(box) != 4 or not numbers:
+            needs = f"{3 * len(names)} keypoint numbers and 4 box numbers"
+            raise ValueError(f"annotation {annotation.get('id')} needs {needs}")
+        named = {name: keypoints[3 * index : 3 * index + 3] for index, name in enumerate(names)}
+        keypoints = annotation["keypoints"] = [value for joint in JOINTS for value in named.get(joint, (0, 0, UNKNOWN))]
         annotation.update(id=number, category_id=1, num_keypoints=sum(flag > 0 for flag in keypoints[2::3]))
         annotation.setdefault("iscrowd", 0)
         annotation.setdefault("area", BODY_SHARE_OF_BOX * box[2] * box[3])

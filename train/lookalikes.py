@@ -21,7 +21,8 @@ def mine_lookalikes(task: ScanTask, data: Shards, pictures: int, seed: int, devi
     """Search up to `pictures` pictures. Returns (M, 5): the picture, and a box with nobody in it."""
     ops = CpuBackend({"scan": TorchRunner(Deployed(task.net), device)}, {"scan": deployed_priors(task.spatial)})
     found = [np.zeros((0, 5))]
-    for image in tqdm(np.random.default_rng(seed).permutation(len(data))[:pictures], "lookalikes", unit="picture"):
+    searched = np.random.default_rng(seed).permutation(data.complete_pictures)[:pictures]
+    for image in tqdm(searched, "lookalikes", unit="picture"):
         picture = data.picture(image)
         pyramid = plan_pyramid(picture.shape[1], len(picture), HEIGHT_SHARE * len(picture))
         boxes = scan(ops, picture, pyramid, LOWEST_SCORE, np.zeros((0, 4)))

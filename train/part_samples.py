@@ -4,6 +4,7 @@ import numpy as np
 
 from engines.geometry import WINDOW, box_overlap, centres, sizes, windows_around
 from engines.skeleton import JOINTS, MIRROR
+from train.coco import UNKNOWN
 from train.crops import HostBatch, View, cut_tile, empty_batch
 from train.shards import FEWEST_JOINTS, Shards
 
@@ -12,6 +13,8 @@ CUT_SHARE = 0.15
 ROTATED_SHARE = 0.3
 #: A box says little about a person turned further than this, in radians.
 UPRIGHT = 0.2
+#: A person reaches beyond the box of their joints by about this share of its longer side.
+FLESH = 0.04
 
 
 def part_batch(
@@ -19,11 +22,12 @@ def part_batch(
 ) -> HostBatch:
     """Draw `count` windows. `lookalikes` is (M, 5): a picture and a box that fooled the scan net.
 
-    Adds `joints` (N, 17, 2), `labelled` (N, 17), `boxes` (N, 4), `boxed` (N,) and `present` (N,),
-    in window pixels.
+    Adds `joints` (N, 17, 2), `labelled` and `unknown` (N, 17), `boxes` (N, 4), `boxed` (N,) and
+    `present` (N,), in window pixels.
     """
     batch = empty_batch(random, count, shape)
-    labels = {"joints": (len(JOINTS), 2), "labelled": (len(JOINTS),), "boxes": (4,), "boxed": (), "present": ()}
+    flags = (len(JOINTS),)
+    labels = {"joints": (*flags, 2), "labelled": flags, "unknown": flags, "boxes": (4,), "boxed": (), "present": ()}
     batch |= {name: np.zeros((count, *each), np.float32) for name, each in labels.items()}
     for index in range(count):
         background = _background(data, lookalikes, random) if random.random() < EMPTY_SHARE else None
@@ -32,6 +36,9 @@ def part_batch(
         else:
             person = random.choice(data.posed_people)
             picture, box, keypoints = data.picture(data.image_of[person]), data.boxes[person], data.keypoints[person]
+            unknown = keypoints[:, 2] == UNKNOWN
+            if unknown.any():
+                box = box + FLESH * sizes(box).max() * np.array([-1, -1, 1, 1])
             if random.random() < CUT_SHARE:
                 picture, box, keypoints = _cut_off_below(picture, box, keypoints, random)
             view = _view_of(box, random, shape)
@@ -39,7 +46,8 @@ def part_batch(
             joints = batch["joints"][index] = view.to_crop(keypoints[:, :2])
             batch["labelled"][index] = (keypoints[:, 2] > 0) & ((joints >= 0) & (joints < shape[::-1])).all(1)
             batch["boxes"][index] = view.boxes_to_crop(box)
-            batch["boxed"][index] = abs(view.angle) < UPRIGHT
+            batch["unknown"][index] = unknown[MIRROR] if view.mirrored else unknown
+            batch["boxed"][index] = abs(view.angle) < UPRIGHT and not unknown.any()
             batch["present"][index] = 1
         batch["matrices"][index] = cut_tile(picture, view, batch["tiles"][index])
     return batch
@@ -72,7 +80,7 @@ def _background(data: Shards, lookalikes: np.ndarray, random: np.random.Generato
     if len(lookalikes) and random.random() < 0.8:
         image, *box = random.choice(lookalikes)
         return int(image), np.array(box)
-    image = int(random.integers(len(data)))
+    image = int(random.choice(data.complete_pictures))
     size = data.sizes[image] * np.exp(random.uniform(-1.8, 0) + random.uniform(-0.7, 0, 2))
     corner = random.random(2) * (data.sizes[image] - size)
     drawn = np.concatenate([corner, corner + size])

@@ -61,13 +61,13 @@ def scan_batch(data: Shards, random: np.random.Generator, count: int) -> HostBat
 
 def _draw_view(data: Shards, random: np.random.Generator) -> tuple[int, View]:
     if random.random() < AIMED_SHARE:
-        person = random.choice(data.posed_people)
+        person = random.choice(data.boxed_people)
         image, box = data.image_of[person], data.boxes[person]
         size = BAND * 2 ** random.uniform(-0.15, 1.25)
         scale = sizes(box).max() / size
         centre = centres(box) + random.uniform(-0.5, 0.5, 2) * (CROP[0] - size) * scale
     else:
-        image = random.integers(len(data))
+        image = random.choice(data.complete_pictures)
         scale = data.sizes[image].min() / (10 * BAND) * 2 ** random.uniform(-0.3, OCTAVES)
         centre = random.random(2) * data.sizes[image]
     # Slide the crop back over the picture where it can: black teaches nothing.

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from engines.errors import PosestreamError
 from engines.geometry import sizes
-from train.coco import LabelledImage
+from train.coco import UNKNOWN, LabelledImage
 
 SHARD_BYTES = 16 << 20
 #: Larger pictures are reduced when packed: every sample decodes a whole picture.
@@ -99,6 +99,10 @@ class Shards:
         self.image_of = np.repeat(np.arange(len(counts)), counts)
         self.posed = are_posed(self.boxes, self.keypoints)
         self.posed_people = np.flatnonzero(self.posed)
+        partial = self.image_of[(self.keypoints[..., 2] == UNKNOWN).any(1)]
+        #: The pictures in which everyone has a true box, and their posed people.
+        self.complete_pictures = np.setdiff1d(np.arange(len(counts)), partial)
+        self.boxed_people = self.posed_people[~np.isin(self.image_of[self.posed_people], partial)]
 
     def __len__(self) -> int:
         return len(self._spans)

@@ -31,8 +31,10 @@ def prepare(work: Path, data: tuple[Path, ...], tune: Path | None, images: Path 
         return
     training = [image for path in data for image in read_coco(path, images)[1]]
     training, tuning = (training, read_coco(tune, images)[1]) if tune else _split(training)
+    tuning = [image for image in tuning if image.complete]
     if not (any(map(_has_pose, training)) and any(map(_has_pose, tuning))):
-        raise PosestreamError(f"training and tuning each need a picture of someone with {FEWEST_JOINTS} joints or more")
+        needs = f"a picture of someone with {FEWEST_JOINTS} joints or more, from a set with all 17"
+        raise PosestreamError(f"training and tuning each need {needs}")
     work.mkdir(parents=True, exist_ok=True)
     record.write_text(json.dumps(run))
     shutil.rmtree(work / "tune", ignore_errors=True)  # left by a run that failed while packing
@@ -41,11 +43,12 @@ def prepare(work: Path, data: tuple[Path, ...], tune: Path | None, images: Path 
 
 
 def _has_pose(image: LabelledImage) -> bool:
-    return bool(are_posed(image.boxes, image.keypoints).any())
+    return image.complete and bool(are_posed(image.boxes, image.keypoints).any())
 
 
 def _split(images: list[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
     """The same share is held out of the pictures with poses, one at least, and of those without."""
-    shuffled = [images[index] for index in np.random.default_rng(0).permutation(len(images))]
+    complete, partial = [image for image in images if image.complete], [image for image in images if not image.complete]
+    shuffled = [complete[index] for index in np.random.default_rng(0).permutation(len(complete))]
     ordered, every = sorted(shuffled, key=_has_pose, reverse=True), round(1 / HELD_OUT_SHARE)
-    return [image for index, image in enumerate(ordered) if index % every], ordered[::every]
+    return [image for index, image in enumerate(ordered) if index % every] + partial, ordered[::every]
