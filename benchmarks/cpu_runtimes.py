@@ -15,7 +15,7 @@ from onnxruntime.quantization import QuantType, quantize_static
 
 from engines.cpu.openvino_runner import open_runner
 from engines.runner import Arrays, Graph
-from tracker.model import CONVNETS, DEFAULT_MODEL, load_model
+from tracker.model import DEFAULT_MODEL, load_model
 
 
 def milliseconds(call: Callable[[], object]) -> str:
@@ -46,7 +46,7 @@ def main() -> None:
     onnxruntime.disable_telemetry_events()
     model = load_model(DEFAULT_MODEL)
     click.echo("| Net | OpenVINO fp32 | OpenVINO int8 | ONNX Runtime fp32 | ONNX Runtime int8 |\n" + "|---" * 5 + "|")
-    for net in CONVNETS:
+    for net in ("scan", "part"):
         graphs = [model.graphs(precision)[net] for precision in ("fp32", "int8")]
         inputs = {
             name: np.resize(array, (1, *graphs[0].shapes[name][1][1:])) for name, array in graphs[0].example().items()

@@ -53,4 +53,5 @@ def torch_modules(model: Model) -> dict[str, tuple[nn.Module, list[str]]]:
 
 def stand_in_engine(model: Model, gpu: Gpu) -> Engine:
     nets: dict[str, Net] = {name: TorchNet(*parts) for name, parts in torch_modules(model).items()}
-    return Engine("PyTorch stand-in", "fp16", gpu.driver.name, CudaBackend(gpu, nets, model.priors, graphs=False))
+    backend = CudaBackend(gpu, nets, model.priors, graphs=False)
+    return Engine("PyTorch stand-in", "fp16", gpu.driver.name, backend, tuple(nets))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +28,11 @@ SOURCES = {
 #: A NumPy array on the CPU. On CUDA, a device buffer with room for a fixed number of people.
 Array = Any
 Named = dict[str, Array]
+
+
+def spans(boxes: list[Array], rows_each: int = 1) -> list[slice]:
+    """Where each frame's rows are in a batch that has so many rows for each box."""
+    return [slice(*ends) for ends in pairwise(accumulate((rows_each * len(own) for own in boxes), initial=0))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +64,8 @@ class Operations(Protocol):
     def add_boxes(self, tracked: Array, found: Array, most_overlap: float) -> Array:
         """NMS: the tracked boxes, then the found ones that overlap neither them nor a better one."""
 
-    def cut_windows(self, frame: Array, boxes: Array) -> tuple[Array, Array]:
-        """Each box's window, and its pixels."""
+    def cut_windows(self, frames: list[Array], boxes: list[Array]) -> tuple[Array, Array]:
+        """Each box's window and its pixels, for all the frames in one batch."""
 
     def filter_joints(self, logits: Array, presence: Array) -> Array:
         """Prior convolution on the part net's maps. (N, 17, h, w) logits -> probabilities."""
@@ -77,9 +83,15 @@ class Operations(Protocol):
 
     def add_colours(self, frame: Array, poses: Array) -> Array: ...
 
+    def filter_chains(self, logits: Array) -> Named:
+        """Prior convolution on the whole-image detector's (1, 7, h, w) logits: `beliefs`, and `filtered` logs."""
 
-#: From a frame and the tracked boxes to poses. Equal programs must do the same things.
-Program = Callable[[Operations, Array, Array], Array]
+    def trace_bodies(self, maps: list[Named], scales: tuple[Pyramid, ...], lowest: float) -> Array:
+        """From each scale's maps, a pose for each peak of the face that reaches `lowest`."""
+
+
+#: From frames and the boxes tracked in each to the poses in each. Equal programs must do the same things.
+Program = Callable[[Operations, list[Array], list[Array]], list[Array]]
 
 
 class Backend(Protocol):
@@ -92,11 +104,13 @@ class Backend(Protocol):
     def load(self, picture: object) -> Picture:
         """Check a picture, and put it where `execute` can read it. Any thread may call this."""
 
-    def execute(self, program: Program, picture: Picture, tracked: np.ndarray, repeats: bool) -> Poses:
-        """`repeats` says that the same program is likely to run on many frames."""
+    def execute(
+        self, program: Program, pictures: list[Picture], tracked: list[np.ndarray], repeats: bool
+    ) -> list[Poses]:
+        """`repeats` says that the same program is likely to run on many frames. One thread at a time."""
 
     def thumbnail(self, picture: Picture) -> np.ndarray:
-        """(54, 96, 3): the pixel at the top left of each cell of a grid."""
+        """(54, 96, 3): the pixel at the top left of each cell of a grid. From any thread."""
 
     def draw(self, picture: Picture, strokes: np.ndarray) -> np.ndarray:
         """A BGR copy with (S, 8) strokes on it: x0, y0, x1, y1, width, blue, green, red. From any thread."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 
 from engines.backend import Backend, Priors
+from engines.batching import Batcher
 from engines.cpu.backend import CpuBackend, open_runners
 from engines.cuda.backend import CudaBackend
 from engines.cuda.gpu import open_gpu
@@ -26,6 +27,11 @@ class Engine:
     precision: str
     reason: str
     backend: Backend
+    #: The nets that it has loaded.
+    nets: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self.batcher = Batcher(self.backend)
 
     def __str__(self) -> str:
         return f"{self.name}, {self.precision} ({self.reason})"
@@ -63,13 +69,12 @@ def open_engine(choice: str, request: Request) -> Engine:
 def _on_cpu(request: Request, reason: str) -> Engine:
     precision = request.precisions("cpu")[0]
     threads = request.threads or min(cv2.getNumberOfCPUs(), MOST_THREADS)  # it heeds affinity and container limits
-    return Engine(
-        "cpu", precision, reason, CpuBackend(open_runners(request.graphs_of(precision), threads), request.priors)
-    )
+    runners = open_runners(request.graphs_of(precision), threads)
+    return Engine("cpu", precision, reason, CpuBackend(runners, request.priors), tuple(runners))
 
 
 def _on_gpu(request: Request) -> Engine:
     precisions, gpu = request.precisions("tensorrt"), open_gpu(request.driver)
     import_tensorrt()
     nets, precision = accurate_nets(request.graphs_of, precisions, gpu.driver)
-    return Engine("tensorrt", precision, gpu.driver.name, CudaBackend(gpu, dict(nets), request.priors))
+    return Engine("tensorrt", precision, gpu.driver.name, CudaBackend(gpu, dict(nets), request.priors), tuple(nets))

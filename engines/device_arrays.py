@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ class DeviceArray:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "DeviceArray":
+        """A view of some consecutive rows."""
+        start, stop, _ = rows.indices(len(self))
+        return replace(self, address=self.address + start * self.strides[0], shape=(stop - start, *self.shape[1:]))
 
     @property
     def size(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 Shape = tuple[int, ...]
-#: Runs a net on host arrays. Its outputs are valid until its next call.
+#: Runs a net on host arrays.
 Runner = Callable[[Arrays], Arrays]
 
 
@@ -21,7 +21,7 @@ class Graph:
     digest: str
     #: Each input's smallest, usual and largest shape.
     shapes: dict[str, tuple[Shape, Shape, Shape]]
-    #: Whether one item of a batch is enough work to be worth a CPU thread.
+    #: Whether its input is a batch of items, each of the smallest shape.
     itemwise: bool
     #: Gives realistic inputs, on which to compare two engines.
     example: Callable[[], Arrays]

@@ -1,8 +1,8 @@
-"""From a frame and the boxes of the live tracks to poses. The order of the stages is written here, once."""
+"""From frames and the boxes of their live tracks to poses. The order of the stages is written here, once."""
 
 from dataclasses import dataclass
 
-from engines.backend import SOURCES, Array, Named, Operations
+from engines.backend import CANDIDATES, SOURCES, Array, Named, Operations, spans
 from engines.poses import Poses
 from engines.pyramid import Pyramid
 
@@ -27,12 +27,13 @@ class Estimate:
     #: Whether to look again through a window centred on each pose. In video, the next frame does that.
     second_look: bool = False
 
-    def __call__(self, ops: Operations, frame: Array, boxes: Array) -> Array:
-        if self.pyramid:
-            boxes = scan(ops, frame, self.pyramid, scan_gate(self.lowest), boxes)
-        if self.second_look and len(boxes):
-            boxes = ops.boxes_of(look(ops, frame, boxes, self.lowest / 2))
-        return ops.add_colours(frame, look(ops, frame, boxes, self.lowest)) if len(boxes) else Poses.zeros(0)
+    def __call__(self, ops: Operations, frames: list[Array], boxes: list[Array]) -> list[Array]:
+        if pyramid := self.pyramid:
+            gate = scan_gate(self.lowest)
+            boxes = [scan(ops, frame, pyramid, gate, own) for frame, own in zip(frames, boxes, strict=True)]
+        if self.second_look:
+            boxes = list(map(ops.boxes_of, look(ops, frames, boxes, self.lowest / 2)))
+        return list(map(ops.add_colours, frames, look(ops, frames, boxes, self.lowest)))
 
 
 def scan(ops: Operations, frame: Array, pyramid: Pyramid, lowest: float, tracked: Array) -> Array:
@@ -46,16 +47,21 @@ def propose(ops: Operations, canvas: Array, pyramid: Pyramid, lowest: float) -> 
     return ops.find_boxes(ops.filter_parts(maps["parts"]), maps["extents"], pyramid, lowest)
 
 
-def describe(ops: Operations, frame: Array, boxes: Array) -> tuple[Array, Named, Named]:
-    """The part net and prior convolution: each box's window, the net's outputs, and candidate poses."""
-    windows, pixels = ops.cut_windows(frame, boxes)
+def describe(ops: Operations, frames: list[Array], boxes: list[Array]) -> tuple[Array, Named, Named]:
+    """The part net and prior convolution, in one batch: each box's window, the net's outputs, and candidate poses."""
+    windows, pixels = ops.cut_windows(frames, boxes)
     maps = ops.run("part", {"windows": pixels})
     return windows, maps, ops.candidates(ops.filter_joints(maps["joints"], maps["presence"]), maps)
 
 
-def look(ops: Operations, frame: Array, boxes: Array, lowest: float) -> Array:
+def look(ops: Operations, frames: list[Array], boxes: list[Array], lowest: float) -> list[Array]:
     """Describe each box, rescore its candidates (Ouyang 2014), and keep each person's best pose."""
-    windows, maps, candidates = describe(ops, frame, boxes)
-    verdict = ops.run("rescorer", {name: candidates[name] for name in SOURCES})
-    poses = ops.choose(candidates["keypoints"], verdict, maps["box"], windows, frame)
-    return ops.suppress_poses(poses, lowest, SAME_POSE)
+    if not any(map(len, boxes)):
+        return [Poses.zeros(0) for _ in frames]
+    windows, maps, candidates = describe(ops, frames, boxes)
+    verdict, found = ops.run("rescorer", {name: candidates[name] for name in SOURCES}), []
+    for frame, own, tried in zip(frames, spans(boxes), spans(boxes, CANDIDATES), strict=True):
+        judged = {name: array[tried] for name, array in verdict.items()}
+        poses = ops.choose(candidates["keypoints"][tried], judged, maps["box"][own], windows[own], frame)
+        found.append(ops.suppress_poses(poses, lowest, SAME_POSE))
+    return found

@@ -1,34 +1,34 @@
 """The Python interface: pictures in, people out."""
 
 import math
-import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
-from engines.backend import MOST_PEOPLE
+from engines.backend import MOST_PEOPLE, Program
+from engines.chains import plan_scales
 from engines.choice import Engine, Request, open_engine
 from engines.cpu.backend import CpuBackend
 from engines.errors import InputError, PosestreamError
 from engines.geometry import sizes
 from engines.pictures import Picture
 from engines.poses import Poses
-from engines.pyramid import Pyramid, plan_pyramid, smallest_person
+from engines.pyramid import plan_pyramid, smallest_person
 from tracker.changes import Cuts
 from tracker.estimator import Estimate
-from tracker.model import DEFAULT_MODEL, load_model
+from tracker.model import DEFAULT_MODEL, JAIN2014, NETS, load_model
 from tracker.overlay import strokes
 from tracker.response_maps import MapRecorder
 from tracker.result import DEFAULT_MIN_SCORE, PLACED, Result, result_of
 from tracker.scanning import Scanner
-from tracker.sources import Frame, Reading, Source, open_source
+from tracker.sources import Frame, Source
 from tracker.tracks import Tracks
+from tracker.whole_image import WholeImage
 
 #: A track lives on, unreported, while it scores this share of `min_score`.
 FOLLOWED_SHARE = 0.5
@@ -39,6 +39,18 @@ FEWEST_JOINTS = 3
 #: With `max_people`, a frame gets this many windows more than that, for newcomers and false alarms.
 SPARE_WINDOWS = 3
 _NO_BOXES = Poses.zeros(0).boxes
+
+
+def load_engine(
+    model: str | Path = DEFAULT_MODEL,
+    engine: str = "auto",
+    precision: str | None = None,
+    threads: int | None = None,
+    driver: str = "cuda-bindings",
+) -> Engine:
+    """One copy of a model, which trackers on several threads may share."""
+    loaded = load_model(model)
+    return open_engine(engine, Request(loaded.graphs, loaded.priors, precision, threads, driver))
 
 
 class PoseTracker:
@@ -78,14 +90,14 @@ class PoseTracker:
             raise PosestreamError(f"the smallest height is at least 1 pixel, not {min_height}")
         if not 1 <= max_people <= MOST_PEOPLE:
             raise PosestreamError(f"the most people is from 1 to {MOST_PEOPLE}, not {max_people}")
+        self._owns_engine = isinstance(engine, str)
         if isinstance(engine, str):
-            loaded = load_model(model)
-            engine = open_engine(engine, Request(loaded.graphs, loaded.priors, precision, threads, driver))
+            engine = load_engine(model, engine, precision, threads, driver)
         self.engine, self._backend, self._closed = engine, engine.backend, False
         #: `clock.seconds` holds the last picture's time in each stage.
         self.clock = self._backend.clock
         self._min_score, self._min_height, self._smooth = max(min_score, 1e-4), min_height, smooth
-        self._max_people, self._cpu = max_people, self._backend if isinstance(self._backend, CpuBackend) else None
+        self._max_people, self._whole_image = max_people, engine.nets == NETS[JAIN2014]
         #: Set this to make the CPU do as a GPU always does.
         self.scans_every_frame = False
         self._recorder: MapRecorder | None = None
@@ -113,9 +125,9 @@ class PoseTracker:
         tracked = self._tracks.expect(time)
         self.clock.lap("tracking")
         scans, boxes = self._search(picture, thumbnail, tracked, time)
-        pyramid = plan_pyramid(*picture.size, self._min_height) if scans else None
-        found = self._execute(Estimate(pyramid, FOLLOWED_SHARE * self._min_score), picture, boxes, True)
-        found = self._plausible(found, SHRUNKEN * smallest_person(picture.size[1], self._min_height))
+        found = self._estimate(picture, scans, boxes, photo=False)
+        least_size = 0 if self._whole_image else SHRUNKEN * smallest_person(picture.size[1], self._min_height)
+        found = self._plausible(found, least_size)
         result = result_of(*self._tracks.update(found, time, self._smooth), picture.size, self._frames, time)
         self._frames, self._time = self._frames + 1, time
         self.clock.lap("tracking")
@@ -124,23 +136,25 @@ class PoseTracker:
     def _search(
         self, picture: Picture, thumbnail: np.ndarray, boxes: np.ndarray, time: float
     ) -> tuple[bool, np.ndarray]:
-        """Whether to scan in this very frame, and the boxes to look in."""
+        """Whether the estimator must scan this frame, and the boxes to look in."""
         scanner, step, has_room = self._scanner, time - self._time, not self._tracks.is_full
         if scanner is None or self.scans_every_frame:
             return has_room, boxes
-        boxes = scanner.collect(boxes, time, step)[: self._max_people + SPARE_WINDOWS]
-        if not (has_room and scanner.is_due(picture, thumbnail, boxes, time, self._tracks.lost)):
-            return False, boxes
-        self._tracks.lost = False
-        return not scanner.begin(picture, thumbnail, time, math.inf if self._recorder else step), boxes
+        boxes = scanner.collect(boxes, time, step)
+        if has_room and scanner.is_due(picture, thumbnail, boxes, time, self._tracks.lost):
+            self._tracks.lost = False
+            if not scanner.begin(picture, thumbnail, time, math.inf if self._recorder else step):
+                if self._recorder:
+                    return True, boxes
+                boxes = scanner.at_once(picture, boxes)
+        return False, boxes[: self._max_people + SPARE_WINDOWS]
 
     def detect(self, image: object) -> Result:
         """The people in a photo, best first. It has no bearing on the tracks, nor they on it."""
-        picture = self._begin(image)
-        return self._detect(picture, plan_pyramid(*picture.size, self._min_height), _NO_BOXES)
+        return self._detect(self._begin(image), True, _NO_BOXES)
 
-    def _detect(self, picture: Picture, pyramid: Pyramid | None, boxes: np.ndarray) -> Result:
-        found = self._execute(Estimate(pyramid, self._min_score, second_look=True), picture, boxes, False)
+    def _detect(self, picture: Picture, scans: bool, boxes: np.ndarray) -> Result:
+        found = self._estimate(picture, scans, boxes, photo=True)
         best = Poses(self._plausible(found, 0).rows[: self._max_people])
         return result_of(np.arange(1, len(best) + 1), best, picture.size, 0, 0.0)
 
@@ -162,7 +176,7 @@ class PoseTracker:
                     self._forget()
                 try:
                     if scanner and scan:
-                        result = self._detect(self._begin(frame.picture), None, scanner.boxes(scan, _NO_BOXES))
+                        result = self._detect(self._begin(frame.picture), False, scanner.boxes(scan, _NO_BOXES))
                     else:
                         result = self.detect(frame.picture) if source.photos else self.update(frame.picture, frame.time)
                 except InputError as error:
@@ -181,18 +195,25 @@ class PoseTracker:
         return Poses(found.rows[(joints >= FEWEST_JOINTS) & (sizes(found.boxes).max(1) >= least_size)])
 
     def _new_scanner(self, lowest: float | None = None) -> Scanner | None:
-        return Scanner(self._cpu, self._min_height, lowest or FOLLOWED_SHARE * self._min_score) if self._cpu else None
+        if self._whole_image or not isinstance(self._backend, CpuBackend):
+            return None
+        return Scanner(self._backend, self._min_height, lowest or FOLLOWED_SHARE * self._min_score)
 
     def _forget(self) -> None:
         self._tracks.clear()
         self._scanner = self._new_scanner()
 
-    def _execute(self, program: Estimate, picture: Picture, boxes: np.ndarray, repeats: bool) -> Poses:
-        if self._cpu and program.pyramid:
-            self._cpu.wait()
-        return self._backend.execute(
-            self._recorder.watching(program) if self._recorder else program, picture, boxes, repeats
-        )
+    def _estimate(self, picture: Picture, scans: bool, boxes: np.ndarray, photo: bool) -> Poses:
+        program: Program
+        lowest = self._min_score * (1 if photo else FOLLOWED_SHARE)
+        if self._whole_image:
+            program = WholeImage(plan_scales(*picture.size, self._min_height), lowest)
+        elif scans or len(boxes) or self._recorder:
+            program = Estimate(plan_pyramid(*picture.size, self._min_height) if scans else None, lowest, photo)
+        else:
+            return Poses.zeros(0)
+        watched = self._recorder.watching(program) if self._recorder else program
+        return self.engine.batcher.execute(watched, picture, boxes, not photo)
 
     def _begin(self, image: object) -> Picture:
         if self._closed:
@@ -204,33 +225,11 @@ class PoseTracker:
 
     def close(self) -> None:
         self._closed = True
-        self._backend.close()
+        if self._owns_engine:
+            self._backend.close()
 
     def __enter__(self) -> "PoseTracker":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def track(
-    source: str | int | os.PathLike[str],
-    *,
-    fps: float | None = None,
-    size: tuple[int, int] | None = None,
-    start: float | None = None,
-    end: float | None = None,
-    loop: bool = False,
-    images: bool = False,
-    **options: Any,
-) -> Generator[Result, None, None]:
-    """A result for every frame of a video or photo of a folder, or for the newest frames of a live source.
-
-    `fps` and `size` choose a camera's mode; `fps` also makes one sequence of a folder of photos. `start` and `end` are
-    in seconds. With `images`, each result holds its picture. `options` are `PoseTracker`'s.
-    """
-    name = str(source) if isinstance(source, int) else os.fspath(source)
-    opened = open_source(name, Reading(fps, size, start, end, loop))
-    with PoseTracker(**options) as tracker, closing(tracker.follow(opened)) as results:
-        for result, frame in results:
-            yield replace(result, image=tracker.draw(frame.picture, None)) if images else result

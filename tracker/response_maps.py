@@ -6,7 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from engines.backend import Operations, Program
+from engines.backend import Named, Operations, Program
+from engines.chains import MAPPED
 from engines.cpu.priors import sigmoid, softmax
 from engines.geometry import STRIDE
 from engines.pyramid import Pyramid
@@ -25,6 +26,8 @@ class Maps:
     parts: np.ndarray | None = None
     windows: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     joints: np.ndarray = field(default_factory=lambda: np.zeros((2, 0)))
+    #: The whole-image detector's, at each scale: (2, 7, h, w).
+    chains: tuple[np.ndarray, ...] = ()
 
 
 class MapRecorder:
@@ -34,9 +37,9 @@ class MapRecorder:
         self.maps = Maps()
 
     def watching(self, program: Program) -> Program:
-        def watched(ops: Operations, frame: np.ndarray, boxes: np.ndarray) -> Any:
+        def watched(ops: Operations, frames: list[np.ndarray], boxes: list[np.ndarray]) -> Any:
             self._ops, self.maps = ops, Maps(self.maps.pyramid, self.maps.parts)
-            return program(self, frame, boxes)
+            return program(self, frames, boxes)
 
         return watched
 
@@ -52,8 +55,8 @@ class MapRecorder:
         self.maps = replace(self.maps, parts=np.stack([sigmoid(logits), filtered]))
         return filtered
 
-    def cut_windows(self, frame: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        windows, pixels = self._ops.cut_windows(frame, boxes)
+    def cut_windows(self, frames: list[np.ndarray], boxes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        windows, pixels = self._ops.cut_windows(frames, boxes)
         self.maps = replace(self.maps, windows=windows)
         return windows, pixels
 
@@ -63,13 +66,22 @@ class MapRecorder:
         self.maps = replace(self.maps, joints=np.stack([softmax(logits, (2, 3)), filtered]) * in_view)
         return filtered
 
+    def filter_chains(self, logits: np.ndarray) -> Named:
+        maps = self._ops.filter_chains(logits)
+        self.maps = replace(self.maps, chains=(*self.maps.chains, np.vstack([maps["beliefs"], maps["filtered"]])))
+        return maps
+
 
 def with_maps(overlay: np.ndarray, background: np.ndarray, maps: Maps) -> np.ndarray:
-    """The overlay above four panels of half its size."""
+    """The overlay above panels of half its size, two for each net."""
     size = (overlay.shape[1] + 1) // 2, (overlay.shape[0] + 1) // 2
     dim = cv2.cvtColor(cv2.cvtColor(cv2.resize(background, size), cv2.COLOR_BGR2GRAY) // 3, cv2.COLOR_GRAY2BGR)
     panels = [dim.copy() for _ in _CAPTIONS]
+    highest = np.max([both[1].max((1, 2), keepdims=True) for both in maps.chains], 0) if maps.chains else 0
     for stage in (0, 1):
+        for both in maps.chains:  # filtered maps are logs, known up to a constant
+            colours = _coloured(np.exp((both[1] - highest) / 3) if stage else both[0], _JOINT_COLOURS[MAPPED])
+            _paint(panels[stage], colours, (0, 0), size[0] / colours.shape[1])
         if maps.pyramid and maps.parts is not None:
             colours = _coloured(maps.parts[stage, 0], _PART_COLOURS)
             for left, top, width, height in maps.pyramid.levels.tolist():
@@ -83,7 +95,7 @@ def with_maps(overlay: np.ndarray, background: np.ndarray, maps: Maps) -> np.nda
     for panel, caption in zip(panels, _CAPTIONS, strict=True):
         scale = min(size[0] / 800, 1.5)
         cv2.putText(panel, caption, (8, 8 + int(22 * scale)), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255))
-    grid = np.vstack([np.hstack(panels[:2]), np.hstack(panels[2:])])
+    grid = np.vstack([np.hstack(panels[:2]), *([] if maps.chains else [np.hstack(panels[2:])])])
     return np.vstack([overlay, grid[:, : overlay.shape[1]]])
 
 

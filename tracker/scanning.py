@@ -13,7 +13,7 @@ from engines.errors import InputError
 from engines.pictures import Picture
 from engines.pyramid import plan_pyramid
 from tracker.changes import has_moved
-from tracker.estimator import SAME_BOX, propose, scan_gate
+from tracker.estimator import SAME_BOX, propose, scan, scan_gate
 from tracker.sources import Frame
 
 #: Seconds of video between scans while something moves that is not tracked.
@@ -45,20 +45,24 @@ class Scanner:
         return overdue or has_moved(self._thumbnail, thumbnail, tracked, picture.size)
 
     def begin(self, picture: Picture, thumbnail: np.ndarray, time: float, step: float) -> bool:
-        """Returns False if the caller must scan this frame itself, as it is the first or `step` is too long."""
+        """Returns False if this frame needs its scan at once, as it is the first or `step` is too long."""
         lags = self._began > -math.inf and step <= LONGEST_LAG
         self._began, self._thumbnail, self._running = time, thumbnail, self._start(picture) if lags else None
         return lags
+
+    def at_once(self, picture: Picture, tracked: np.ndarray) -> np.ndarray:
+        """The tracked boxes, and those of a scan on this thread."""
+        return scan(self._cpu, picture.planes[0], plan_pyramid(*picture.size, self._min_height), self._gate, tracked)
 
     def collect(self, tracked: np.ndarray, time: float, step: float) -> np.ndarray:
         """The tracked boxes; and the running scan's, if the next frame would be too late for them."""
         if self._running is None or time + step <= self._began + LONGEST_LAG:
             return tracked
-        scan, self._running = self._running, None
-        return self.boxes(scan, tracked)
+        due, self._running = self._running, None
+        return self.boxes(due, tracked)
 
-    def boxes(self, scan: Scan, tracked: np.ndarray) -> np.ndarray:
-        found = scan.result()
+    def boxes(self, started: Scan, tracked: np.ndarray) -> np.ndarray:
+        found = started.result()
         self._cpu.clock.lap("waiting for scan")
         return self._cpu.add_boxes(tracked, found, SAME_BOX)
 

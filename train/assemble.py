@@ -15,7 +15,7 @@ from engines.cpu.resample import cut_windows, draw_pyramid
 from engines.geometry import WINDOW, windows_around
 from engines.pyramid import plan_pyramid
 from engines.runner import Arrays
-from tracker.model import CONVNETS, RESCORER, Model, graph_in, read_priors, write_manifest, write_priors
+from tracker.model import RESCORER, TWO_STAGE, Model, graph_in, read_priors, write_manifest, write_priors
 from train.deploy import deployed_priors
 from train.export import export_convnet, to_onnx
 from train.losses import PartTask, ScanTask
@@ -37,13 +37,13 @@ def assemble(
     write_priors(folder, {"scan": deployed_priors(scan.spatial), "part": deployed_priors(part.spatial)})
     samples = rescorer_samples(convnet_backend(folder), tune, seed)
     export_rescorer(fit_rescorer(samples, seed, load_rescorer(start.folder) if start else None), folder)
-    write_manifest(folder, training)
+    write_manifest(folder, TWO_STAGE, training)
 
 
 def convnet_backend(folder: Path) -> CpuBackend:
     """The stages before the rescorer, as the CPU engine runs them."""
-    graphs = {net: graph_in(folder, net, "int8") for net in CONVNETS}
-    return CpuBackend(open_runners(graphs, cv2.getNumberOfCPUs()), read_priors(folder))
+    graphs = {net: graph_in(folder, net, "int8") for net in ("scan", "part")}
+    return CpuBackend(open_runners(graphs, cv2.getNumberOfCPUs()), read_priors(folder, TWO_STAGE))
 
 
 def export_rescorer(net: Rescorer, folder: Path) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 import torch
@@ -19,10 +19,12 @@ from tracker.model import graph_file, weights_file
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
 from train.quantise import quantised
-from train.weights import byte_ranges, store_weights
+from train.weights import STEPS, byte_ranges, store_weights
 
 #: The newest that TensorRT 10.3 reads is 20.
 OPSET = 18
+
+Net = TypeVar("Net", bound=nn.Module)
 
 
 def to_onnx(net: nn.Module, inputs: dict[str, Tensor], axes: dict[int, object], outputs: list[str]) -> onnx.ModelProto:
@@ -52,14 +54,20 @@ def to_onnx(net: nn.Module, inputs: dict[str, Tensor], axes: dict[int, object], 
 
 def export_convnet(name: str, task: ScanTask | PartTask, calibration: Iterable[Arrays], folder: Path) -> None:
     """Write a net's weights, and the fp32, int8 and fp16 graphs that share them."""
-    weights = folder / weights_file(name)
-    store_weights(task, weights)
+    store_weights(task, folder / weights_file(name))
     net = Deployed(task.net).half().float()  # rounded as the stored weights are
-    graphs = {"fp32": _convnet_graph(net)}
+    write_graphs(name, net, _convnet_graph, calibration, folder)
+
+
+def write_graphs(
+    name: str, net: Net, graph_of: Callable[[Net], onnx.ModelProto], calibration: Iterable[Arrays], folder: Path
+) -> None:
+    """Write a graph for each precision, which reads the weights file that is in `folder`. Leaves `net` in fp16."""
+    graphs = {"fp32": graph_of(net)}
     graphs["int8"] = quantised(graphs["fp32"], calibration)
-    graphs["fp16"] = _convnet_graph(net.half())
+    graphs["fp16"] = graph_of(net.half())
     for precision, model in graphs.items():
-        _read_weights_from(weights, model.graph)
+        _read_weights_from(folder / weights_file(name), model.graph)
         (folder / graph_file(name, precision)).write_bytes(model.SerializeToString())
 
 
@@ -72,17 +80,21 @@ def _convnet_graph(net: Deployed) -> onnx.ModelProto:
 
 
 def _read_weights_from(file: Path, graph: onnx.GraphProto) -> None:
-    """Turn the initialisers that `file` holds into references to it, cast where the graph wants fp32."""
+    """Turn the initialisers that `file` holds into references to it, converted to the type that the graph wants."""
     ranges = byte_ranges(file)
-    for tensor in graph.initializer:
-        if tensor.name not in ranges:
-            continue
-        offset, length = ranges[tensor.name]
-        tensor.ClearField("raw_data")
-        tensor.data_location = TensorProto.EXTERNAL
-        for key, value in {"location": file.name, "offset": offset, "length": length}.items():
+
+    def stored(name: str, kind: int, shape: Iterable[int]) -> TensorProto:
+        tensor = TensorProto(name=f"{name}.stored", data_type=kind, dims=shape, data_location=TensorProto.EXTERNAL)
+        for key, value in zip(("location", "offset", "length"), (file.name, *ranges[name]), strict=True):
             tensor.external_data.add(key=key, value=str(value))
-        if tensor.data_type == TensorProto.FLOAT:
-            stored = tensor.name + ".fp16"
-            graph.node.insert(0, helper.make_node("Cast", [stored], [tensor.name], to=TensorProto.FLOAT))
-            tensor.name, tensor.data_type = stored, TensorProto.FLOAT16
+        return tensor
+
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in ranges]:
+        name, compact = tensor.name, tensor.name + STEPS in ranges
+        read = f"{name}.restored" if compact else f"{name}.stored"
+        graph.node.insert(0, helper.make_node("Cast", [read], [name], to=tensor.data_type))
+        if compact:
+            graph.initializer.append(stored(name + STEPS, TensorProto.FLOAT, tensor.dims[:1]))
+            inputs = [f"{name}.stored", f"{name}{STEPS}.stored"]
+            graph.node.insert(0, helper.make_node("DequantizeLinear", inputs, [read], axis=0))
+        tensor.CopyFrom(stored(name, TensorProto.INT8 if compact else TensorProto.FLOAT16, tensor.dims))

@@ -14,14 +14,13 @@ from tqdm import tqdm
 
 from engines.errors import PosestreamError
 from train.crops import HostBatch
+from train.losses import Task
 from train.processes import place, sharing_gradients
 
 CHECKPOINT_SECONDS = 60
 WARM_UP_STEPS = 150
 #: The learning rate holds for this share of the run, then falls in a line to zero.
 HOLD_SHARE = 0.4
-#: The priors are logs, and need larger steps than the weights to move at all.
-PRIOR_RATE_FACTOR = 3
 
 #: Draws a batch, given a generator, a count and how far the run has come, from 0 to 1.
 Sampler = Callable[[np.random.Generator, int, float], HostBatch]
@@ -48,10 +47,10 @@ class _Batches(Dataset[HostBatch]):
         return self.sampler(random, self.schedule.batch_size, seen / self.schedule.samples)
 
 
-def fit(task: nn.Module, sampler: Sampler, schedule: Schedule, checkpoint: Path) -> int:
+def fit(task: Task, sampler: Sampler, schedule: Schedule, checkpoint: Path) -> int:
     """Train until `schedule.samples` have been seen, from `checkpoint` if it exists. Returns the count."""
     task.to(schedule.device).to(memory_format=torch.channels_last).train()
-    optimiser, seen = _optimiser(task), 0
+    optimiser, seen = task.optimiser(), 0
     if checkpoint.exists():
         stored = load_file(checkpoint)
         task.load_state_dict({name: stored[name] for name in task.state_dict()})
@@ -91,18 +90,6 @@ def fit(task: nn.Module, sampler: Sampler, schedule: Schedule, checkpoint: Path)
                 saved_at = time.monotonic()
     task.cpu().eval()
     return seen
-
-
-def _optimiser(task: nn.Module) -> torch.optim.Optimizer:
-    trained = [(name, p) for name, p in task.named_parameters() if p.requires_grad]
-    priors = [p for name, p in trained if name.startswith("spatial.")]
-    rest = [p for name, p in trained if not name.startswith("spatial.")]
-    groups = [
-        {"params": [p for p in rest if p.ndim > 1], "weight_decay": 0.05, "factor": 1},
-        {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0, "factor": 1},
-        {"params": priors, "weight_decay": 0, "factor": PRIOR_RATE_FACTOR},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
 
 def _save(task: nn.Module, optimiser: torch.optim.Optimizer, seen: int, checkpoint: Path) -> None:

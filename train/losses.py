@@ -13,6 +13,9 @@ from train.scan_samples import CROP
 
 Losses = dict[str, Tensor]
 
+#: The priors are logs, and need larger steps than the weights to move at all.
+PRIOR_RATE_FACTOR = 3
+
 
 def _cell_centres(maps: Tensor) -> tuple[Tensor, Tensor]:
     """(1, w) x and (h, 1) y, in cells."""
@@ -29,7 +32,23 @@ def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1)
 
 
-class ScanTask(nn.Module):
+class Task(nn.Module):
+    """A net with what trains it: `forward` gives a batch's losses."""
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Each group has a `factor` for the learning rate."""
+        trained = [(name, p) for name, p in self.named_parameters() if p.requires_grad]
+        priors = [p for name, p in trained if name.startswith("spatial.")]
+        rest = [p for name, p in trained if not name.startswith("spatial.")]
+        groups = [
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": 0.05, "factor": 1},
+            {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0, "factor": 1},
+            {"params": priors, "weight_decay": 0, "factor": PRIOR_RATE_FACTOR},
+        ]
+        return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+
+class ScanTask(Task):
     """The scan net and its spatial model. Batches are a multiple of 16."""
 
     def __init__(self, net: ScanNet, spatial: SpatialModel) -> None:
@@ -92,7 +111,7 @@ def _from_canvases(maps: Tensor) -> Tensor:
     return tiled.reshape(16 * count, channels, height // 4, width // 4)
 
 
-class PartTask(nn.Module):
+class PartTask(Task):
     """The part net and its spatial model, which joins in once windows have their full size."""
 
     directions: Tensor
@@ -122,7 +141,7 @@ class PartTask(nn.Module):
             "joints": _map_entropy(logits, cells, targets, labelled),
             "offsets": _weighted_mean((misses * targets.sqrt()).sum(2) / 2.3 * self.precision, labelled),
             "types": 0.2 * self._type_entropy(details[:, 2 * len(JOINTS) :], cells, batch),
-            "in_view": functional.binary_cross_entropy_with_logits(presence[:, :-1], labelled),
+            "in_view": functional.binary_cross_entropy_with_logits(presence[:, :-1], labelled, 1 - batch["unknown"]),
             "person": 0.5 * functional.binary_cross_entropy_with_logits(presence[:, -1], batch["present"]),
             "box": 8 * _weighted_mean((box - batch["boxes"]).abs().mean(1) / height, batch["boxed"]),
         }

@@ -21,13 +21,13 @@ def smoothed_histogram(steps: np.ndarray, radius: int) -> np.ndarray:
     return smoothed / smoothed.sum()
 
 
-def factorise(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Positive (2, K) factors with `vertical.T @ horizontal` close to the histogram.
+def factorise(histogram: np.ndarray, rank: int = RANK) -> tuple[np.ndarray, np.ndarray]:
+    """Positive (rank, K) factors with `vertical.T @ horizontal` close to the histogram.
 
-    They are fitted as a two-part mixture by EM, which gets the tails right where least squares
+    They are fitted as a mixture by EM, which gets the tails right where least squares
     would not, and the tails are what counts in log space.
     """
-    vertical, horizontal = np.random.default_rng(0).uniform(0.5, 1, (2, RANK, len(histogram)))
+    vertical, horizontal = np.random.default_rng(0).uniform(0.5, 1, (2, rank, len(histogram)))
     for _ in range(200):
         ratio = histogram / (vertical.T @ horizontal)
         vertical, horizontal = vertical * (horizontal @ ratio.T), horizontal * (vertical @ ratio)
@@ -71,7 +71,8 @@ def _sliding(taps: Tensor, size: int) -> Tensor:
     return taps[..., (step + radius).clamp(0, 2 * radius)] * (step.abs() <= radius)
 
 
-def _steps(points: np.ndarray, part: int, neighbour: int) -> np.ndarray:
+def steps_between(points: np.ndarray, part: int, neighbour: int) -> np.ndarray:
+    """From the neighbour to the part, for everyone who has both. (N, P, 3) -> (M, 2)."""
     both = (points[:, part, 2] > 0) & (points[:, neighbour, 2] > 0)
     return points[both, part, :2] - points[both, neighbour, :2]
 
@@ -87,7 +88,7 @@ def part_priors(data: Shards) -> SpatialModel:
     """Priors in both directions along every limb."""
     joints, edges = _canonical_joints(data), np.concatenate([LIMBS, LIMBS[:, ::-1]])
     radius = WINDOW[1] // STRIDE - 1
-    return SpatialModel(edges, [smoothed_histogram(_steps(joints, *edge), radius) for edge in edges], floor=0.01)
+    return SpatialModel(edges, [smoothed_histogram(steps_between(joints, *edge), radius) for edge in edges], floor=0.01)
 
 
 def scan_priors(data: Shards) -> SpatialModel:
@@ -97,14 +98,14 @@ def scan_priors(data: Shards) -> SpatialModel:
     size = BAND * 2 ** np.linspace(0, 1, len(boxes))
     parts[..., :2] *= (size / sizes(boxes).max(1) / STRIDE)[:, None, None]
     edges = np.array([(0, part) for part in range(1, parts.shape[1])])
-    return SpatialModel(edges, [smoothed_histogram(_steps(parts, *edge), 6) for edge in edges], floor=0.1)
+    return SpatialModel(edges, [smoothed_histogram(steps_between(parts, *edge), 6) for edge in edges], floor=0.1)
 
 
 def limb_directions(data: Shards) -> np.ndarray:
     """The mixture types: k-means clusters of each limb's direction, as (16, 4, 2) unit vectors."""
     joints, clusters = _canonical_joints(data), []
     for limb in LIMBS:
-        steps = _steps(joints, *limb)
+        steps = steps_between(joints, *limb)
         directions = steps / (np.linalg.norm(steps, axis=1, keepdims=True) + 1e-6)
         mean_x, mean_y = directions.sum(0)
         angles = np.arctan2(mean_y, mean_x) + np.linspace(-1.5, 1.5, MIXTURE_TYPES)

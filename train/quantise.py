@@ -13,9 +13,8 @@ from onnx import helper, numpy_helper
 
 from engines.cpu.openvino_runner import import_openvino
 from engines.runner import Arrays
+from train.weights import WEIGHT_LEVELS
 
-#: Weights use 7 bits. With 8, sums overflow on CPUs that have AVX2 but no VNNI.
-WEIGHT_LEVELS = 63
 #: This leaves the picture's bytes as they are. With exactly 1, OpenVINO would run the first convolution in fp32.
 PICTURE_STEP = 1.001
 
@@ -24,12 +23,14 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
     model = deepcopy(model)
     graph = model.graph
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    convs = [node for node in graph.node if node.op_type == "Conv"]
+    every_conv = [node for node in graph.node if node.op_type == "Conv"]
+    convs = [node for node in every_conv if node.input[1].endswith(".weight")]  # fixed filters stay in fp32
     conv_outputs = {node.output[0] for node in convs}
     sums = [node for node in graph.node if node.op_type == "Add" and conv_outputs & set(node.input)]
     activations = sorted({node.input[0] for node in convs} | {name for node in sums for name in node.input})
     grids = {name: _activation_grid(*span) for name, span in _ranges(model, activations, calibration).items()}
-    grids[convs[0].input[0]] = np.array(PICTURE_STEP), np.uint8
+    if convs[0] == every_conv[0]:
+        grids[convs[0].input[0]] = np.array(PICTURE_STEP), np.uint8
     for node in convs:
         largest = np.abs(weights[node.input[1]]).max((1, 2, 3))
         grids[node.input[1]] = np.maximum(largest, 1e-8) / WEIGHT_LEVELS, np.int8

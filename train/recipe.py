@@ -1,8 +1,8 @@
 """A whole training run, stage by stage, in a work folder that a later run can carry on from."""
 
 import logging
-import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,16 @@ import numpy as np
 import torch
 
 from engines.errors import PosestreamError
-from tracker.model import FILES, MANIFEST, Model, load_model, weights_file
+from tracker.model import JAIN2014, MANIFEST, NETS, TWO_STAGE, Model, files_of, load_model, weights_file
+from train.jain2014.samples import DetectorSampler, frontal_people
+from train.jain2014.task import DetectorTask
 from train.lookalikes import mine_lookalikes
 from train.loop import Sampler, Schedule, fit
-from train.losses import PartTask, ScanTask
+from train.losses import ScanTask, Task
 from train.processes import joined, leader_first, place
 from train.shards import Shards
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
-from train.weights import restore_weights
+from train.weights import read_compact, restore_weights
 from train.work_folder import prepare
 
 log = logging.getLogger("posestream")
@@ -40,6 +42,7 @@ class Recipe:
     output: Path
     work: Path
     start: str | None
+    architecture: str | None
     backbone: str
     scan_samples: int
     part_samples: int
@@ -55,26 +58,83 @@ class Recipe:
 def train(recipe: Recipe) -> None:
     _check(recipe)
     start, device = load_model(recipe.start) if recipe.start else None, _device(recipe.device)
+    architecture = recipe.architecture or (start.architecture if start else TWO_STAGE)
+    if start and start.architecture != architecture:
+        raise PosestreamError(f"{recipe.start}: is a {start.architecture} model, not {architecture}")
     with joined(device):
         with leader_first():
             prepare(recipe.work, recipe.data, recipe.tune, recipe.images, recipe.start)
         if recipe.until == "pack":
             return
-        data, leader = Shards([recipe.work / "train"]), place()[0] == 0
+        run, leader = _Run(recipe, Shards([recipe.work / "train"]), start, device), place()[0] == 0
+        assemble = run.train_detectors() if architecture == JAIN2014 else run.train_two_stages()
+    if leader and recipe.until == "model":
+        log.info("Exporting and quantising")
+        assemble(recipe.work / "model")
+        _check(recipe)
+        recipe.output.mkdir(parents=True, exist_ok=True)
+        for file in (*files_of(architecture), MANIFEST):
+            shutil.copyfile(recipe.work / "model" / file, recipe.output / file)
+        log.info("Wrote %s", recipe.output)
+
+
+class _Run:
+    """Each way of training returns what writes the model's folder. That needs ONNX and OpenVINO; training does not."""
+
+    def __init__(self, recipe: Recipe, data: Shards, start: Model | None, device: str) -> None:
+        self._recipe, self._data, self._start, self._device = recipe, data, start, device
+        #: How many samples each net has seen in all, those of the model it started from included.
+        self._seen: dict[str, int] = dict(start.manifest["training"]["samples"]) if start else {}
         _set_up_torch(recipe.seed)
+
+    def train_two_stages(self) -> Callable[[Path], None]:
+        recipe, data, start = self._recipe, self._data, self._start
+
+        def write(folder: Path) -> None:
+            from train.assemble import assemble
+
+            tune, record = Shards([recipe.work / "tune"]), self._record(len(data.posed_people))
+            assemble(scan, part, tune, recipe.seed, record, start, folder)
+
         scan = scan_task(data, _backbone(recipe, "scan"))
-        seen = {"scan": _fit("scan", scan, ScanSampler(data), recipe, start, device)}
+        if start:
+            restore_weights(scan, start.folder / weights_file("scan"))
+        self._fit("scan", scan, ScanSampler(data), recipe.scan_samples)
         if recipe.until == "scan":
-            return
+            return write
         with leader_first():
-            lookalikes = _lookalikes(recipe, scan, data, seen["scan"], device)
+            lookalikes = _lookalikes(recipe, scan, data, self._seen["scan"], self._device)
         _set_up_torch(recipe.seed)
         part = part_task(data, _backbone(recipe, "part"))
-        sampler = PartSampler(data, lookalikes, SMALL_WINDOW_SHARE if device == "cpu" and not start else 0)
-        seen["part"] = _fit("part", part, sampler, recipe, start, device)
-    if leader and recipe.until == "model":
-        record = {"samples": seen, "pictures": len(data), "people": len(data.posed_people), "seed": recipe.seed}
-        _write_model(recipe, scan, part, record, start)
+        if start:
+            restore_weights(part, start.folder / weights_file("part"))
+        small_share = SMALL_WINDOW_SHARE if self._device == "cpu" and not start else 0
+        self._fit("part", part, PartSampler(data, lookalikes, small_share), recipe.part_samples)
+        return write
+
+    def train_detectors(self) -> Callable[[Path], None]:
+        task, people = DetectorTask(), frontal_people(self._data)
+
+        def write(folder: Path) -> None:
+            from train.jain2014.assemble import assemble
+
+            assemble(task.net, self._data, self._recipe.seed, self._record(len(people)), folder)
+
+        if self._start:
+            task.net.load_state_dict(read_compact(self._start.folder / weights_file("detectors")))
+        if self._recipe.until != "scan":
+            self._fit("detectors", task, DetectorSampler(self._data, people), self._recipe.part_samples)
+        return write
+
+    def _fit(self, name: str, task: Task, sampler: Sampler, samples: int) -> None:
+        recipe = self._recipe
+        spare_cores = 0 if self._device == "cpu" else max(cv2.getNumberOfCPUs() // place()[1] - 1, 1)
+        workers = spare_cores if recipe.workers is None else recipe.workers
+        schedule = Schedule(samples, recipe.batch_size, recipe.learning_rate, recipe.seed, self._device, workers)
+        self._seen[name] = self._seen.get(name, 0) + fit(task, sampler, schedule, recipe.work / f"{name}.safetensors")
+
+    def _record(self, people: int) -> dict[str, Any]:
+        return {"samples": self._seen, "pictures": len(self._data), "people": people, "seed": self._recipe.seed}
 
 
 def _set_up_torch(seed: int) -> None:
@@ -84,38 +144,13 @@ def _set_up_torch(seed: int) -> None:
     cv2.setNumThreads(0)  # its threads would compete with torch's, and do not survive a fork
 
 
-def _fit(
-    name: str, task: ScanTask | PartTask, sampler: Sampler, recipe: Recipe, start: Model | None, device: str
-) -> int:
-    """Returns how many samples the net has seen in all, those of the model it started from included."""
-    if start:
-        restore_weights(task, start.folder / weights_file(name))
-    spare_cores = 0 if device == "cpu" else max((os.cpu_count() or 1) // place()[1] - 1, 1)
-    workers = spare_cores if recipe.workers is None else recipe.workers
-    samples = recipe.scan_samples if name == "scan" else recipe.part_samples
-    schedule = Schedule(samples, recipe.batch_size, recipe.learning_rate, recipe.seed, device, workers)
-    earlier = start.manifest["training"]["samples"][name] if start else 0
-    return earlier + fit(task, sampler, schedule, recipe.work / f"{name}.safetensors")
-
-
-def _write_model(recipe: Recipe, scan: ScanTask, part: PartTask, record: dict[str, Any], start: Model | None) -> None:
-    from train.assemble import assemble  # needs ONNX and OpenVINO, which the stages before it do not
-
-    log.info("Exporting and quantising")
-    assemble(scan, part, Shards([recipe.work / "tune"]), recipe.seed, record, start, recipe.work / "model")
-    _check(recipe)
-    recipe.output.mkdir(parents=True, exist_ok=True)
-    for file in (*FILES, MANIFEST):
-        shutil.copyfile(recipe.work / "model" / file, recipe.output / file)
-    log.info("Wrote %s", recipe.output)
-
-
 def _check(recipe: Recipe) -> None:
     if recipe.batch_size % 16:
         raise PosestreamError("--batch-size must be a multiple of 16")
     if recipe.output.is_file():
         raise PosestreamError(f"{recipe.output}: is a file, but a model is a folder")
-    if not recipe.overwrite and any((recipe.output / file).exists() for file in (*FILES, MANIFEST)):
+    files = [MANIFEST, *(file for architecture in NETS for file in files_of(architecture))]
+    if not recipe.overwrite and any((recipe.output / file).exists() for file in files):
         raise PosestreamError(f"{recipe.output}: holds a model already; --overwrite replaces it")
     if recipe.work.resolve() == recipe.output.resolve():
         raise PosestreamError("--work and --output must be different folders")

@@ -46,7 +46,7 @@ class Rescorer(nn.Module):
         return self.score(fused).sigmoid(), self.residuals(fused)
 
 
-def joint_loss(net: Rescorer, rows: dict[str, Tensor]) -> Tensor:
+def joint_loss(net: nn.Module, rows: dict[str, Tensor]) -> Tensor:
     """Equation 14, in terms of keypoint similarity: the score predicts it, and the residuals raise it."""
     score, residuals = net(*(rows[name] for name in SOURCES))
     squared = ((rows["joints"] + residuals.view(-1, len(JOINTS), 2) - rows["truth"]) ** 2).sum(2)

@@ -35,7 +35,7 @@ def rescorer_samples(ops: Operations, data: Shards, seed: int) -> Arrays:
             for look in range(LOOKS):  # each is where a track's window would go next
                 if not len(looks):
                     break
-                windows, maps, candidates = describe(ops, picture, looks)
+                windows, maps, candidates = describe(ops, [picture], [looks])
                 own = clip_boxes(boxes_to_frame(maps["box"], windows), *size)
                 rows.append(_labelled(candidates, windows, own, boxes, keypoints, posed))
                 astray = box_overlap(own, boxes).max(1, initial=0) < 0.5

@@ -8,10 +8,16 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save
+from torch import Tensor, nn
 
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
 from train.networks import PartNet, ScanNet, normalised_convs
+
+#: int8 weights use 7 bits. With 8, sums overflow on CPUs that have AVX2 but no VNNI.
+WEIGHT_LEVELS = 63
+#: The weights in a layer that is worth storing as int8, and the ending of the name of its steps.
+LARGE, STEPS = 100_000, ".steps"
 
 
 def store_weights(task: ScanTask | PartTask, file: Path) -> None:
@@ -34,6 +40,27 @@ def restore_net(net: ScanNet | PartNet, file: Path) -> None:
             assert norm.running_var is not None
             gain = norm.weight / (norm.running_var + norm.eps).sqrt()
             conv.weight /= torch.where(gain == 0, 1, gain)[:, None, None, None]
+
+
+def store_compact(net: nn.Module, file: Path) -> None:
+    """For a net without norms: its large layers in int8, with a step for each output, and the rest in fp16."""
+    tensors = {}
+    for name, weight in net.state_dict().items():
+        if weight.numel() < LARGE:
+            tensors[name] = weight.half()
+        else:
+            steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8) / WEIGHT_LEVELS
+            tensors[name], tensors[name + STEPS] = (weight / steps).round().to(torch.int8), steps
+    file.write_bytes(save(tensors))
+
+
+def read_compact(file: Path) -> dict[str, Tensor]:
+    stored = load_file(file)
+    return {
+        name: tensor.float() * stored.get(name + STEPS, 1)
+        for name, tensor in stored.items()
+        if not name.endswith(STEPS)
+    }
 
 
 def byte_ranges(file: Path) -> dict[str, tuple[int, int]]:

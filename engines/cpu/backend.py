@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import cast
 
 import cv2
 import numpy as np
 
 from engines.backend import Operations, Priors, Program
-from engines.cpu import colours, peaks, resample, rescoring, suppression
+from engines.chains import ChainPriors
+from engines.cpu import chains, colours, peaks, resample, rescoring, suppression
 from engines.cpu.openvino_runner import import_openvino, open_runner
 from engines.cpu.priors import convolve_priors, sigmoid, softmax
 from engines.geometry import WINDOW, windows_around
@@ -22,10 +24,10 @@ _SHIFT = 4  # strokes are placed to a sixteenth of a pixel
 
 def open_runners(graphs: dict[str, Graph], threads: int) -> dict[str, Runner]:
     """The nets compile side by side. The scan net leaves half of the threads to the part net, which it runs beside."""
-    shares = {"scan": max(threads // 2, 1), "part": threads, "rescorer": 1}
+    shares = {"scan": max(threads // 2, 1), "rescorer": 1}
     import_openvino()
     with ThreadPoolExecutor() as pool:
-        runners = pool.map(lambda net: open_runner(graphs[net], shares[net]), graphs)
+        runners = pool.map(lambda net: open_runner(graphs[net], shares.get(net, threads)), graphs)
         return dict(zip(graphs, runners, strict=True))
 
 
@@ -42,11 +44,13 @@ class CpuBackend:
             return loaded
         return Picture((colours.nv12_to_bgr(loaded.planes[0], loaded.planes[1], loaded.matrix),))
 
-    def execute(self, program: Program, picture: Picture, tracked: np.ndarray, repeats: bool) -> Poses:
-        return program(self, picture.planes[0], tracked)
+    def execute(
+        self, program: Program, pictures: list[Picture], tracked: list[np.ndarray], repeats: bool
+    ) -> list[Poses]:
+        return program(self, [picture.planes[0] for picture in pictures], tracked)
 
     def in_background(self, job: Callable[[Operations], np.ndarray]) -> Future[np.ndarray]:
-        """Start a job on another thread, with a clock of its own. Until it is done, its nets are not for other use."""
+        """Start a job on another thread, with a clock of its own. Of the nets, it may use only the scan net."""
 
         def timed_job() -> np.ndarray:
             twin = CpuBackend(self._runners, self._priors)
@@ -55,10 +59,6 @@ class CpuBackend:
             return result
 
         return self._background.submit(timed_job)
-
-    def wait(self) -> None:
-        """Until the background is idle."""
-        self._background.submit(int).result()
 
     def thumbnail(self, picture: Picture) -> np.ndarray:
         return resample.thumbnail(picture.planes[0])
@@ -98,9 +98,10 @@ class CpuBackend:
     def add_boxes(self, tracked: np.ndarray, found: np.ndarray, most_overlap: float) -> np.ndarray:
         return suppression.add_boxes(tracked, found, most_overlap)
 
-    def cut_windows(self, frame: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, resample.Windows]:
-        windows = windows_around(boxes)
-        return windows, resample.Windows(frame, windows, WINDOW)
+    def cut_windows(self, frames: list[np.ndarray], boxes: list[np.ndarray]) -> tuple[np.ndarray, resample.Windows]:
+        windows = windows_around(np.concatenate(boxes))
+        each = [frame for frame, own in zip(frames, boxes, strict=True) for _ in range(len(own))]
+        return windows, resample.Windows(each, windows, WINDOW)
 
     @timed("prior convolution")
     def filter_joints(self, logits: np.ndarray, presence: np.ndarray) -> np.ndarray:
@@ -128,3 +129,13 @@ class CpuBackend:
     def add_colours(self, frame: np.ndarray, poses: Poses) -> Poses:
         poses.colours[:] = colours.region_colours(frame, poses.keypoints)
         return poses
+
+    @timed("prior convolution")
+    def filter_chains(self, logits: np.ndarray) -> Arrays:
+        return chains.filter_chains(cast(ChainPriors, self._priors["chain"]), logits)
+
+    @timed("nms")
+    def trace_bodies(self, maps: list[Arrays], scales: tuple[Pyramid, ...], lowest: float) -> Poses:
+        priors = cast(ChainPriors, self._priors["chain"])
+        found = [chains.trace_bodies(priors, *each, lowest).rows for each in zip(maps, scales, strict=True)]
+        return Poses(np.concatenate(found))

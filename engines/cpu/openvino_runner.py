@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from types import ModuleType
 from typing import Any
 
@@ -82,31 +83,35 @@ def port_name(port: Any) -> str:
 
 
 class _AnyShape:
+    """Threads take turns with it."""
+
     def __init__(self, graph: Graph, threads: int) -> None:
         compiled = _compile(graph, threads, {})
-        self._request, self._outputs = (
-            compiled.create_infer_request(),
-            [port_name(output) for output in compiled.outputs],
-        )
+        self._request, self._turn = compiled.create_infer_request(), Lock()
+        self._outputs = [port_name(output) for output in compiled.outputs]
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        for name, array in inputs.items():
-            self._request.set_tensor(name, import_openvino().Tensor(np.asarray(array), shared_memory=True))
-        return dict(zip(self._outputs, self._request.infer(share_outputs=True).values(), strict=True))
+        with self._turn:
+            for name, array in inputs.items():
+                self._request.set_tensor(name, import_openvino().Tensor(np.asarray(array), shared_memory=True))
+            return dict(zip(self._outputs, self._request.infer().values(), strict=True))
 
 
 class _ItemByItem:
     """The caller and some helpers each take the next item of a batch, and run it on their own thread.
 
-    An item stays in one core's cache, no size is new, and a helper whose core is busy simply takes fewer.
+    An item is the graph's smallest input. It stays in one core's cache, gives the same result in any batch, and is
+    never of a new size. A helper whose core is busy simply takes fewer.
     """
 
     def __init__(self, graph: Graph, threads: int) -> None:
         shapes = {name: shapes[0] for name, shapes in graph.shapes.items()}
         self._lanes = [_Lane(_compile(graph, 1, shapes)) for _ in range(threads)]
-        self._helpers = ThreadPoolExecutor(max(threads - 1, 1), "net")
+        self._helpers, self._rows = ThreadPoolExecutor(max(threads - 1, 1), "net"), next(iter(shapes.values()))[0]
 
     def __call__(self, inputs: Arrays) -> Arrays:
+        if self._rows > 1:
+            inputs = {name: rows.reshape(-1, self._rows, *rows.shape[1:]) for name, rows in inputs.items()}
         count = len(next(iter(inputs.values())))
         outputs = {name: np.empty((count, *own.shape), np.float32) for name, own in self._lanes[0].outputs.items()}
         items = iter(range(count))
@@ -117,7 +122,7 @@ class _ItemByItem:
             for helper in helping:
                 if not helper.cancel():
                     helper.result()
-        return outputs
+        return {name: each.reshape(-1, *each.shape[2:]) for name, each in outputs.items()}
 
 
 class _Lane:
@@ -125,8 +130,8 @@ class _Lane:
 
     def __init__(self, compiled: Any) -> None:
         self._request = request = compiled.create_infer_request()
-        self._inputs = {port.any_name: request.get_tensor(port).data[0] for port in compiled.inputs}
-        self.outputs = {port_name(port): request.get_tensor(port).data[0] for port in compiled.outputs}
+        self._inputs = {port.any_name: request.get_tensor(port).data for port in compiled.inputs}
+        self.outputs = {port_name(port): request.get_tensor(port).data for port in compiled.outputs}
 
     def run(self, items: Iterator[int], inputs: Arrays, outputs: Arrays) -> None:
         for item in items:

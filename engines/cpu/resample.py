@@ -14,11 +14,11 @@ def thumbnail(frame: np.ndarray) -> np.ndarray:
 class Windows:
     """(N, *shape, 3) bilinear windows, black outside the frame. Each is cut by the thread that reads it.
 
-    `windows` is (N, 3): left, top, scale.
+    `windows` is (N, 3): left, top, scale; and `frames` holds the one for each.
     """
 
-    def __init__(self, frame: np.ndarray, windows: np.ndarray, shape: tuple[int, int]) -> None:
-        self._frame, self._windows, self._shape = frame, windows.tolist(), shape
+    def __init__(self, frames: list[np.ndarray], windows: np.ndarray, shape: tuple[int, int]) -> None:
+        self._frames, self._windows, self._shape = frames, windows.tolist(), shape
 
     def __len__(self) -> int:
         return len(self._windows)
@@ -27,11 +27,13 @@ class Windows:
         left, top, scale = self._windows[index]
         shift = (scale - 1) / 2  # OpenCV counts from pixel centres
         matrix = np.array([[scale, 0, left + shift], [0, scale, top + shift]])
-        return cv2.warpAffine(self._frame, matrix, self._shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        return cv2.warpAffine(
+            self._frames[index], matrix, self._shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
 
 
 def cut_windows(frame: np.ndarray, windows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    return np.array(Windows(frame, windows, shape), np.uint8).reshape(-1, *shape, 3)
+    return np.array(Windows([frame] * len(windows), windows, shape), np.uint8).reshape(-1, *shape, 3)
 
 
 def draw_pyramid(frame: np.ndarray, pyramid: Pyramid) -> np.ndarray:

@@ -4,11 +4,12 @@ Calling one does no work: it allocates its outputs and adds its launches to `ste
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from engines.backend import CANDIDATES, MOST_PEAKS, SOURCES, Named, Priors
+from engines import chains
+from engines.backend import CANDIDATES, MOST_PEAKS, SOURCES, Named, Priors, spans
 from engines.cuda.driver import THREADS, Step, Stream
 from engines.cuda.frames import describe
 from engines.cuda.gpu import Argument, Gpu
@@ -37,8 +38,9 @@ class Plan:
         self._gpu, self._stream, self._nets, self._priors, self._captured = gpu, stream, nets, priors, captured
         self.steps: list[Step] = []
         self._in_use: list[Argument] = []
-        #: How many slots the last frame needed.
+        #: The most slots that a frame of the last run needed.
         self.wanted = self.constant(np.zeros(1, int))
+        self._launch("clear_count", 1, self.wanted)
 
     def constant(self, array: np.ndarray) -> DeviceArray:
         """A copy on the GPU, in the 32-bit types that the kernels use."""
@@ -69,7 +71,7 @@ class Plan:
 
     def convolve_priors(self, priors: Priors, logits: DeviceArray, beliefs: DeviceArray) -> DeviceArray:
         edges, vertical, horizontal, floor, weight, bias = (
-            self.constant(getattr(priors, f.name)) for f in fields(priors)
+            self.constant(getattr(priors, f.name)) for f in fields(Priors)
         )
         count, _, height, width = logits.shape
         spread, filtered = self._empty(count, *vertical.shape[:2], height, width), self._empty(*logits.shape)
@@ -97,16 +99,20 @@ class Plan:
         return self._softmax(self.convolve_priors(self._priors["part"], logits, self._softmax(logits, presence)), None)
 
     def find_boxes(self, parts: DeviceArray, extents: DeviceArray, pyramid: Pyramid, lowest: float) -> Found:
-        cells, found = pyramid.level_of_cell.size, Found(self._empty(MOST_PEAKS, 4), self._empty(1, dtype=np.int32))
-        grid = parts, self.constant(pyramid.level_of_cell), *pyramid.level_of_cell.shape
-        peaks, levels = (
-            self._empty(cells, dtype=np.int32),
-            self.constant(np.hstack([pyramid.levels[:, :2], pyramid.scales])),
+        cells, boxes = self.constant(pyramid.level_of_cell), self._empty(MOST_PEAKS, 4)
+        peaks, count = self._list_peaks(parts, cells, lowest)
+        levels = self.constant(np.hstack([pyramid.levels[:, :2], pyramid.scales]))
+        self._launch(
+            "rank_peaks", cells.size, parts, cells, *cells.shape, peaks, count, extents, levels, *pyramid.frame, boxes
         )
-        self._launch("clear_count", 1, found.count)
-        self._launch("list_peaks", cells, *grid, float(lowest), peaks, found.count)
-        self._launch("rank_peaks", cells, *grid, peaks, found.count, extents, levels, *pyramid.frame, found.boxes)
-        return found
+        return Found(boxes, count)
+
+    def _list_peaks(self, maps: DeviceArray, cells: DeviceArray, lowest: float) -> tuple[DeviceArray, DeviceArray]:
+        """The first map's peaks, and their count. `cells` is a pyramid's `level_of_cell`."""
+        peaks, count = self._empty(cells.size, dtype=np.int32), self._empty(1, dtype=np.int32)
+        self._launch("clear_count", 1, count)
+        self._launch("list_peaks", cells.size, maps, cells, *cells.shape, float(lowest), peaks, count)
+        return peaks, count
 
     def add_boxes(self, tracked: DeviceArray, found: Found, most_overlap: float) -> DeviceArray:
         boxes = self._empty(*tracked.shape)
@@ -115,9 +121,11 @@ class Plan:
         )
         return boxes
 
-    def cut_windows(self, frame: DeviceArray, boxes: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-        windows, pixels = self._empty(len(boxes), 3), self._empty(len(boxes), *WINDOW, 3, dtype=np.uint8)
-        self._launch("cut_windows", pixels.size // 3, frame, boxes, len(boxes), windows, pixels)
+    def cut_windows(self, frames: list[DeviceArray], boxes: list[DeviceArray]) -> tuple[DeviceArray, DeviceArray]:
+        count = sum(map(len, boxes))
+        windows, pixels = self._empty(count, 3), self._empty(count, *WINDOW, 3, dtype=np.uint8)
+        for frame, own, rows in zip(frames, boxes, spans(boxes), strict=True):
+            self._launch("cut_windows", pixels[rows].size // 3, frame, own, len(own), windows[rows], pixels[rows])
         return windows, pixels
 
     def candidates(self, joints: DeviceArray, maps: Named) -> Named:
@@ -157,4 +165,23 @@ class Plan:
 
     def add_colours(self, frame: DeviceArray, poses: DeviceArray) -> DeviceArray:
         self._launch("add_colours", len(poses) * THREADS, frame, self.constant(COLOUR_REGIONS), poses)
+        return poses
+
+    def filter_chains(self, logits: DeviceArray) -> Named:
+        priors, (height, width) = cast(chains.ChainPriors, self._priors["chain"]), logits.shape[2:]
+        logs, beliefs = self._empty(*logits.shape), self._empty(*logits.shape)
+        face = self.constant(chains.face_logs(priors, height, width))
+        self._launch("chain_unaries", logits.size, logits, face.size, face, logs, beliefs)
+        return {"beliefs": beliefs, "filtered": self.convolve_priors(priors, logs, beliefs)}
+
+    def trace_bodies(self, maps: list[Named], scales: tuple[Pyramid, ...], lowest: float) -> DeviceArray:
+        slots, steps = chains.FACES_PER_SCALE, chains.step_logs(cast(chains.ChainPriors, self._priors["chain"]))
+        chain = self.constant(steps), steps.shape[1], *map(self.constant, (chains.MAPPED, chains.PARENTS, chains.SAYS))
+        poses = self._empty(slots * len(scales), Poses.WIDTH)
+        for index, (own, scale) in enumerate(zip(maps, scales, strict=True)):
+            cells = self.constant(scale.level_of_cell)
+            peaks = self._list_peaks(own["filtered"], cells, np.log(lowest))
+            found = own["filtered"], own["beliefs"], *cells.shape, *peaks
+            placed = chains.MARGIN, *scale.frame, slots, poses[slots * index :]
+            self._launch("trace_bodies", cells.size, *found, *chain, *placed)
         return poses

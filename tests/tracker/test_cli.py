@@ -87,7 +87,7 @@ def test_each_source_has_its_own_ids_and_a_damaged_one_stops_no_other(posestream
     (tmp_path / "cut.mp4").write_bytes(DEMO_CLIP.read_bytes()[:200_000])
     done = posestream("track", "cut.mp4", "in.mp4", "-o", "-", "-o", "out/{name}.jsonl", status=1)
     cut, whole = (records((tmp_path / f"out/{name}.jsonl").read_text()) for name in ("cut", "in"))
-    assert records(done.stdout) == cut + whole
+    assert sorted(records(done.stdout), key=lambda record: record["source"]) == cut + whole
     assert 5 < len(cut) < len(whole) == 75
     assert cut[5]["people"] == whole[5]["people"]
     assert "cut.mp4: cut short" in done.stderr
@@ -124,7 +124,6 @@ def test_each_source_has_its_own_ids_and_a_damaged_one_stops_no_other(posestream
         ("in.mp4 -o srt://127.0.0.1:1", "srt:// cannot be written"),
         ("ftp://127.0.0.1:1/in.mp4", "ftp:// cannot be read"),
         ("rtsp:/me:secret@127.0.0.1/in", "rtsp:/127.0.0.1/in: no such file"),
-        ("in.mp4 rtsp://127.0.0.1:1/in", "must be the only one"),
         ("photos photos/1.jpg -o coco:out.json", "would share the image_id 1"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from engines.cache import cache_folder
 from tracker import PosestreamError, PoseTracker
-from tracker.model import BUNDLED, FILES, MANIFEST, load_model
+from tracker.model import BUNDLED, MANIFEST, TWO_STAGE, files_of, load_model
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def test_a_copied_folder_runs(folder, posestream):
     assert str(folder) in posestream("doctor", "--model", folder).stdout
 
 
-@pytest.mark.parametrize("file", [*FILES, MANIFEST])
+@pytest.mark.parametrize("file", [*files_of(TWO_STAGE), MANIFEST])
 def test_a_damaged_or_missing_file_is_named(folder, file):
     (folder / file).write_bytes((folder / file).read_bytes()[:-9])
     with pytest.raises(PosestreamError, match=file):
@@ -25,6 +25,13 @@ def test_a_damaged_or_missing_file_is_named(folder, file):
     (folder / file).unlink()
     with pytest.raises(PosestreamError, match=file):
         load_model(folder)
+
+
+def test_a_folder_of_format_1_opens(folder, demo_frames):
+    manifest = json.loads((folder / MANIFEST).read_text())
+    (folder / MANIFEST).write_text(json.dumps({"format": 1} | {key: manifest[key] for key in ("training", "sha256")}))
+    with PoseTracker(folder, engine="cpu") as tracker:
+        assert len(tracker.detect(demo_frames[0]).ids)
 
 
 def test_a_newer_format_is_refused(folder):

@@ -9,10 +9,18 @@ from typing import Any
 import click
 
 from engines.errors import PosestreamError
-from tracker.cli.options import DEMO_CLIP, PATH, json_option, overwrite_option, reading_options, tracker_options
+from tracker.cli.options import (
+    DEMO_CLIP,
+    PATH,
+    json_option,
+    overwrite_option,
+    reading_of,
+    reading_options,
+    tracker_options,
+)
 from tracker.pose_tracker import PoseTracker
 from tracker.sinks.plan import check_files, keeps_sound, plan_outputs
-from tracker.sources import Reading, open_source
+from tracker.sources import open_source
 from tracker.timing import COLUMNS, measure, save_plot
 
 PLOT_ENDINGS = (".png", ".svg", ".pdf")
@@ -30,7 +38,6 @@ PLOT_ENDINGS = (".png", ".svg", ".pdf")
 def bench(
     source: str,
     names: list[str],
-    reading: dict[str, Any],
     frames: int,
     plot: Path | None,
     overwrite: bool,
@@ -43,7 +50,7 @@ def bench(
             raise PosestreamError(f"{plot}: a plot ends in {', '.join(PLOT_ENDINGS)}")
         if not find_spec("matplotlib"):
             raise PosestreamError("--plot needs Matplotlib: pip install 'posestream[plot]'")
-    opened = open_source(source, Reading(**reading, sound=any(map(keeps_sound, names))))
+    opened = open_source(source, reading_of(options, any(map(keeps_sound, names))))
     outputs = plan_outputs(names, [opened], overwrite)
     if plot:
         check_files([plot], [opened], overwrite)

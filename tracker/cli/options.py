@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
 import re
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,8 +10,10 @@ import click
 
 from engines.backend import MOST_PEOPLE
 from engines.cuda.gpu import DRIVERS
+from engines.errors import PosestreamError
 from tracker.model import DEFAULT_MODEL, DEMO
 from tracker.result import DEFAULT_MIN_SCORE
+from tracker.sources import Reading
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -21,6 +23,7 @@ PATH = click.Path(path_type=Path)
 model_option = click.option("--model", default=DEFAULT_MODEL, metavar="NAME|DIR", help="A bundled model, or a folder.")
 driver_option = click.option("--driver", type=click.Choice(DRIVERS), default=DRIVERS[0], help="The way to CUDA.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+smooth_option = click.option("--smooth/--no-smooth", default=True, help="Steady the keypoints over time.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 images_option = click.option("--images", type=PATH, help="The pictures' folder.  [default: images/ beside the labels]")
 
@@ -46,14 +49,12 @@ def tracker_options(command: Command) -> Command:
     return _with(options, command)
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The arguments of `Reading`, which the command gets together as `reading`."""
+def reading_of(options: dict[str, Any], sound: bool) -> Reading:
+    """Takes those of `reading_options` out of `options`."""
+    return Reading(**{name: options.pop(name) for name in ("fps", "size", "start", "end", "loop")}, sound=sound)
 
-    @wraps(command)
-    def gathered(**arguments: Any) -> Any:
-        reading = {name: arguments.pop(name) for name in ("fps", "size", "start", "end", "loop")}
-        return command(reading=reading, **arguments)
 
+def reading_options(command: Command) -> Command:
     options = [
         click.option("--size", type=size, metavar="WxH", help="A camera's frame size.  [default: near 1280x720]"),
         click.option("--fps", type=float, metavar="N", help="A camera's rate, or that of a folder read as a sequence."),
@@ -61,7 +62,15 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--end", type=time, metavar="TIME", help="Where to stop, in a video or a live source."),
         click.option("--loop", is_flag=True, help="Play a video again and again."),
     ]
-    return _with(options, gathered)
+    return _with(options, command)
+
+
+@contextmanager
+def needs_extra(command: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PosestreamError(f"{command} needs {error.name}, which comes with the {extra} extra") from error
 
 
 def size(text: str) -> tuple[int, int]:

@@ -1,15 +1,13 @@
 """`posestream train` and `posestream eval`, which import the `train` package only when they run."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from engines.errors import PosestreamError
-from tracker.cli.options import PATH, images_option, json_option, overwrite_option, tracker_options
+from tracker.cli.options import PATH, images_option, json_option, needs_extra, overwrite_option, tracker_options
+from tracker.model import NETS
 from tracker.pose_tracker import PoseTracker
 
 _COUNT = click.IntRange(0)
@@ -22,9 +20,16 @@ _COUNT = click.IntRange(0)
 @click.option("--tune", type=PATH, help="Other labelled pictures, for the rescorer.  [default: 7% of DATA]")
 @click.option("--work", type=PATH, metavar="DIR", help="For shards and checkpoints.  [default: OUTPUT.work]")
 @click.option("--from", "start", metavar="NAME|DIR", help="Carry on from this model's weights.")
+@click.option("--architecture", type=click.Choice(list(NETS)), help="[default: that of --from, or two-stage]")
 @click.option("--backbone", default="imagenet", help="imagenet (a download), random, or a .safetensors file.")
 @click.option("--scan-samples", type=_COUNT, metavar="N", default=1_000_000, help="Crops for the scan net.")
-@click.option("--part-samples", type=_COUNT, metavar="N", default=2_000_000, help="Windows for the part net.")
+@click.option(
+    "--part-samples",
+    type=_COUNT,
+    metavar="N",
+    default=2_000_000,
+    help="Windows for the part net, or crops for jain2014.",
+)
 @click.option("--batch-size", type=click.IntRange(16), metavar="N", default=48, help="A multiple of 16.")
 @click.option("--learning-rate", type=click.FloatRange(0, min_open=True), metavar="R", default=2e-3)
 @click.option("--seed", type=_COUNT, metavar="N", default=0)
@@ -37,7 +42,7 @@ def train(output: Path, work: Path | None, **options: Any) -> None:
 
     Run the same command again to resume. Once the work folder holds the packed data, DATA may be left out.
     """
-    with _needs_extra("train"):
+    with needs_extra("train", "train"):
         from train import recipe
 
         recipe.train(recipe.Recipe(output=output, work=work or Path(f"{output.resolve()}.work"), **options))
@@ -53,17 +58,9 @@ def evaluate(data: Path, images: Path | None, as_json: bool, **options: Any) -> 
 
     Published figures keep doubtful people too: use --min-score 0.01 to compare with them.
     """
-    with _needs_extra("eval"):
+    with needs_extra("eval", "train"):
         from train import evaluate
     with PoseTracker(**options) as tracker:
         figures = evaluate.evaluate(tracker, data, images)
     lines = (f"{name:<14}{'-' if value is None else value:>6}" for name, value in figures.items())
     click.echo(json.dumps(figures) if as_json else "\n".join(lines))
-
-
-@contextmanager
-def _needs_extra(command: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise PosestreamError(f"{command} needs {error.name}, which comes with the train extra") from error

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 
 from engines.errors import PosestreamError
 from tracker.sinks import Shot, Write
@@ -14,7 +15,7 @@ STANDARD_OUTPUT = "standard output"
 
 @dataclass
 class Output:
-    """Opens at its first result, so that an input which gives none leaves no file behind."""
+    """Opens at its first result, so that an input which gives none leaves no file behind. Threads take turns."""
 
     name: str
     sources: list[Source]
@@ -24,21 +25,18 @@ class Output:
     live: bool = False
     _write: Write | None = None
     _opened: ExitStack = field(default_factory=ExitStack)
+    _turn: Lock = field(default_factory=Lock)
 
-    def open(self) -> Write:
-        if self._write is None:
-            with self._blamed():
+    def write(self, shot: Shot) -> None:
+        with self._turn, self._blamed():
+            if self._write is None:
                 for folder in {file.parent for file in self.files}:
                     folder.mkdir(parents=True, exist_ok=True)
                 self._write = self._opened.enter_context(self.connect())
-        return self._write
-
-    def write(self, shot: Shot) -> None:
-        with self._blamed():
-            self.open()(shot)
+            self._write(shot)
 
     def close(self) -> None:
-        with self._blamed():
+        with self._turn, self._blamed():
             self._opened.close()
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -29,17 +30,21 @@ def keeps_sound(name: str) -> bool:
 
 
 def plan_outputs(
-    names: list[str], sources: list[Source], overwrite: bool, segment: float | None = None
+    names: list[str],
+    sources: list[Source],
+    overwrite: bool,
+    segment: float | None = None,
+    own: Sequence[tuple[str, Source]] = (),
 ) -> list[Output]:
     """Refuse, before anything is written, outputs that would fail or destroy something.
 
-    A name that holds `{name}` gives each source an output of its own. Live outputs come first, as they may still fail.
+    A name that holds `{name}` gives each source an output of its own, and `own` holds more of those. Live outputs come
+    first, as they may still fail.
     """
-    if segment and not any(
-        _parse(name)[0] in ("video", "jsonl", "csv", "coco", "mot") for name in names if name != "-"
-    ):
+    kinds = {_parse(name)[0] for name in (*names, *dict(own)) if name != "-"}
+    if segment and not kinds & {"video", "jsonl", "csv", "coco", "mot"}:
         raise PosestreamError("--segment needs a video or keypoint file as an output")
-    outputs = []
+    outputs = [_output(name, [source], segment) for name, source in own]
     for name in names:
         if "{name}" in name or _parse(name)[0] == "openpose":
             outputs += [_output(name, [source], segment) for source in sources]

@@ -1,12 +1,13 @@
-"""Our own RTSP endpoint. The overlay is encoded once, and only while someone watches."""
+"""Our own RTSP endpoint. Each overlay is encoded once, and only while someone watches."""
 
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from threading import Thread
 from typing import Any
+from urllib.parse import quote
 
 from engines.errors import PosestreamError
 from tracker.gstreamer import gstreamer
@@ -17,7 +18,6 @@ from tracker.sinks.live import LiveSink
 
 log = logging.getLogger("posestream")
 
-PATH = "/overlay"
 #: A viewer with more frames than this waiting misses the rest, up to a keyframe.
 MOST_WAITING = 30
 #: The ports for viewers who want UDP.
@@ -68,17 +68,20 @@ class _Audience:
 
 
 @contextmanager
-def rtsp_server(address: Address) -> Iterator[Write]:
-    rtsp, glib, audience = gstreamer("GstRtspServer"), gstreamer("GLib"), _Audience()
+def rtsp_server(address: Address, paths: list[str]) -> Iterator[list[Write]]:
+    """Gives a sink for each path."""
+    rtsp, glib, audiences = gstreamer("GstRtspServer"), gstreamer("GLib"), {quote(path): _Audience() for path in paths}
     host = socket.getaddrinfo(address.host, None, address.family)[0][4][0]
-    factory, pool, server = rtsp.RTSPMediaFactory(), rtsp.RTSPAddressPool(), rtsp.RTSPServer()
+    pool, server = rtsp.RTSPAddressPool(), rtsp.RTSPServer()
     pool.add_range(host, host, *UDP_PORTS, 0)  # or UDP would listen on every interface
-    factory.set_address_pool(pool)
-    factory.set_launch(_PIPELINE)
-    factory.connect("media-configure", audience.admit)
+    for path, audience in audiences.items():
+        factory = rtsp.RTSPMediaFactory()
+        factory.set_address_pool(pool)
+        factory.set_launch(_PIPELINE)
+        factory.connect("media-configure", audience.admit)
+        server.get_mount_points().add_factory(f"/{path}", factory)
     server.set_address(host)
     server.set_service(str(address.port))
-    server.get_mount_points().add_factory(PATH, factory)
     server.get_thread_pool().set_max_threads(-1)  # a viewer's thread blocks until their first frame
     context = glib.MainContext()
     try:
@@ -91,10 +94,11 @@ def rtsp_server(address: Address) -> Iterator[Write]:
     sweeper.attach(context)
     loop = glib.MainLoop(context)
     Thread(target=loop.run, name="rtsp server", daemon=True).start()
-    log.info("Serving rtsp://%s%s", address._replace(port=server.get_bound_port()), PATH)
+    for path in audiences:
+        log.info("Serving rtsp://%s/%s", address._replace(port=server.get_bound_port()), path)
     try:
-        with LiveSink("the RTSP server", audience) as sink:
-            yield sink
+        with ExitStack() as sinks:
+            yield [sinks.enter_context(LiveSink("the RTSP server", audience)) for audience in audiences.values()]
     finally:
         listener.destroy()
         server.client_filter(lambda *_: rtsp.RTSPFilterResult.REMOVE)

@@ -23,7 +23,7 @@ class Segments:
         if self._period < 0:
             self._origin = time
         period = int((time - self._origin + 1e-3) // self._seconds) if self._seconds else 0
-        if period == self._period:
+        if period <= self._period:  # of several sources, the one that is furthest ahead decides
             return None
         path, self._period, self._number = self.upcoming, period, self._number + 1
         return path

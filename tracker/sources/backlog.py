@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from threading import Condition
+from threading import Condition, Event
 from time import monotonic
 
 import numpy as np
@@ -37,8 +37,8 @@ class Arrival:
 class Backlog:
     """Between one thread that puts and one that takes."""
 
-    def __init__(self, health: Health) -> None:
-        self._health, self._changed, self._closed = health, Condition(), False
+    def __init__(self, health: Health, stopped: Event) -> None:
+        self._health, self._stopped, self._changed, self._closed = health, stopped, Condition(), False
         self._waiting: deque[Arrival] = deque()
         self._taken: float | None = None
         self._work = 0.0  # the running mean of the taker's seconds per frame
@@ -52,11 +52,11 @@ class Backlog:
             self._changed.notify()
 
     def take(self) -> Arrival | None:
-        """None once it is closed and empty."""
+        """None once it is closed and empty, or is empty and the taker has been stopped."""
         if self._taken is not None:
             self._work += (min(monotonic() - self._taken, PATIENCE) - self._work) / 20
         with self._changed:
-            while not (self._waiting or self._closed):
+            while not (self._waiting or self._closed or self._stopped.is_set()):
                 self._changed.wait(0.2)  # on Windows, Ctrl-C is heard only between waits
             self._taken = monotonic()
             while len(self._waiting) > 1 and self._is_stale(self._waiting[0], self._waiting[1], self._taken):

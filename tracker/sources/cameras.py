@@ -30,7 +30,7 @@ def open_camera(given: str, reading: Reading) -> Source:
     name = f"camera {given}" if given.isdecimal() else given
     reading.allow(name, "a camera", "size", "fps", "end")
     stem = f"camera{given}" if given.isdecimal() else os.path.basename(given)
-    return live_source(name, stem, _Camera(given, name, reading), reading.end)
+    return live_source(name, stem, _Camera(given, name, reading), reading)
 
 
 class _Camera:

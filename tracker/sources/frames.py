@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
+from threading import Event
 from time import monotonic
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ class Reading:
     loop: bool = False
     #: Whether an output wants the sound. Otherwise it is not decoded.
     sound: bool = False
+    #: Whether a live source that is down at first is waited for, as when it is one of several.
+    patient: bool = False
 
     def __post_init__(self) -> None:
         if self.fps is not None and not 0.001 <= self.fps < math.inf:
@@ -50,7 +53,7 @@ class Reading:
     def allow(self, name: object, kind: str, *allowed: str) -> None:
         """Refuse the options that mean nothing for this kind of source."""
         for option in fields(self):
-            if option.name not in (*allowed, "sound") and getattr(self, option.name) != option.default:
+            if option.name not in (*allowed, "sound", "patient") and getattr(self, option.name) != option.default:
                 raise InputError(f"{name}: --{option.name} does not apply to {kind}")
 
 
@@ -89,11 +92,13 @@ Frames = Generator[Frame, None, None]
 
 @dataclass
 class Health:
-    """What has happened to a live source so far."""
+    """What has happened to a source so far."""
 
     dropped: int = 0
     reconnects: int = 0
     connected: bool = False
+    #: "ended" or "failed", once it gives no more.
+    outcome: str = ""
 
 
 @dataclass(eq=False)
@@ -112,7 +117,10 @@ class Source:
     photos: bool = False
     #: Whether it gives frames at its own pace, and cannot be read twice.
     live: bool = False
+    loops: bool = False
     health: Health = field(default_factory=Health)
+    #: Set it, from any thread, to end the wait for a live frame.
+    stopped: Event = field(default_factory=Event)
 
 
 def read_ahead(frames: Frames) -> Frames:

@@ -15,7 +15,7 @@ from engines.backend import Backend
 from engines.errors import InputError
 from tracker.retry import Retry
 from tracker.sources.backlog import Arrival, Backlog
-from tracker.sources.frames import Frame, Frames, Health, Source
+from tracker.sources.frames import Frame, Frames, Health, Reading, Source
 from tracker.sources.timeline import Timeline
 from tracker.tracks import REMEMBER_FOR
 
@@ -37,17 +37,18 @@ class FinalError(InputError):
     """The source cannot be taken up where it failed."""
 
 
-def live_source(name: str, stem: str, feed: Feed, end: float | None) -> Source:
-    """A source that never gave a frame is an error. One that did is tried again for ever."""
-    health = Health()
-    return Source(name, stem, partial(_frames, name, feed, health, end), live=True, health=health)
+def live_source(name: str, stem: str, feed: Feed, reading: Reading) -> Source:
+    """A source that has given a frame is tried again for ever. One that has not is an error, unless it is patient."""
+    health, stopped = Health(), Event()
+    frames = partial(_frames, name, feed, health, stopped, reading)
+    return Source(name, stem, frames, live=True, health=health, stopped=stopped)
 
 
-def _frames(name: str, feed: Feed, health: Health, end: float | None, backend: Backend) -> Frames:
-    reader, warned = _Reader(name, feed, health, math.inf if end is None else end), False
+def _frames(name: str, feed: Feed, health: Health, stopped: Event, reading: Reading, backend: Backend) -> Frames:
+    reader, warned = _Reader(name, feed, health, Backlog(health, stopped), reading), False
     reader.start()
     try:
-        while (new := reader.backlog.take()) and (end is None or new.time < end):
+        while (new := reader.backlog.take()) and new.time < reader.end:
             utc = datetime.now(timezone.utc) - timedelta(seconds=monotonic() - new.arrived)
             picture = backend.load(new.image())
             yield Frame(name, new.index, new.time, picture, new.rate, new.sound, new.cut, new.keep, new.arrived, utc)
@@ -63,12 +64,13 @@ def _frames(name: str, feed: Feed, health: Health, end: float | None, backend: B
 
 
 class _Reader(Thread):
-    def __init__(self, name: str, feed: Feed, health: Health, end: float) -> None:
+    def __init__(self, name: str, feed: Feed, health: Health, backlog: Backlog, reading: Reading) -> None:
         super().__init__(name="live decode", daemon=True)
-        self._feed, self._health, self._end = feed, health, end
+        self._feed, self._health, self._patient, self._began = feed, health, reading.patient, monotonic()
+        self.end = math.inf if reading.end is None else reading.end
         self._retry, self._timeline = Retry(name), Timeline()
         self._last: Arrival | None = None
-        self.backlog, self.stopped = Backlog(health), Event()
+        self.backlog, self.stopped = backlog, Event()
         self.error: Exception | None = None
 
     def run(self) -> None:
@@ -89,9 +91,9 @@ class _Reader(Thread):
                         break
                     self._accept(arrival)
         except InputError as error:
-            if self._last is None or isinstance(error, FinalError):
+            is_over = monotonic() - (self._last.arrived - self._last.time if self._last else self._began) >= self.end
+            if isinstance(error, FinalError) or (self._last is None and (is_over or not self._patient)):
                 raise
-            is_over = self._last.time + monotonic() - self._last.arrived >= self._end
             return None if is_over or self.stopped.is_set() else self._retry.failed(error)
         finally:
             self._health.connected = False
@@ -99,7 +101,7 @@ class _Reader(Thread):
 
     def _accept(self, arrival: Arrival) -> None:
         waited = arrival.arrived - self._last.arrived if self._last else 0.0
-        if self._retry.succeeded():
+        if self._retry.succeeded() and self._last:
             self._health.reconnects += 1
             arrival.cut = waited > REMEMBER_FOR
         likely = float(1 / arrival.rate) if arrival.keep and self._health.connected else max(waited, 1e-3)

@@ -24,7 +24,7 @@ def open_pipeline(description: str, reading: Reading) -> Source:
     reading.allow(name, "a pipeline", "end")
     description = re.sub(r"!\s*appsink\b[^!]*$", "", description) + _SINK
     launch(description, name)
-    return live_source(name, "gst", _Pipeline(description, name), reading.end)
+    return live_source(name, "gst", _Pipeline(description, name), reading)
 
 
 class _Pipeline:

@@ -39,7 +39,7 @@ class Receiver:
 
     def __init__(self, name: str, sound: bool, can_wait: bool = False) -> None:
         """A sender that `can_wait`, such as a pipe, loses no frame unless it proves to be live."""
-        self._name, self._sound, self._can_wait, self._warned = name, sound, can_wait, False
+        self._name, self._sound, self.can_wait, self._warned = name, sound, can_wait, False
 
     def arrivals(self, container: InputContainer, health: Health, stopped: Event) -> Arrivals:
         """Closes the container. Returns at its end."""
@@ -47,7 +47,7 @@ class Receiver:
             decoder = Decoder(container, self._name, self._sound, most_sounds=MOST_PACKETS)
             codec = decoder.video.codec_context
             codec.thread_type = "AUTO" if codec.width * codec.height > LOW_DELAY_PIXELS else "SLICE"
-            demuxer = _Demuxer(container, decoder, self._can_wait)
+            demuxer = _Demuxer(container, decoder, self.can_wait)
             demuxer.start()
             try:
                 packets = demuxer.packets(stopped)

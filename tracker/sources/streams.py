@@ -15,9 +15,10 @@ from engines.errors import InputError
 from tracker.sources.containers import OPEN_TIMEOUT, open_container, tls_options
 from tracker.sources.frames import Health, Reading, Source
 from tracker.sources.live import Arrivals, FinalError, live_source
+from tracker.sources.photos import PHOTO_ENDINGS
 from tracker.sources.receiver import Receiver
 from tracker.sources.secure_hls import is_secure_hls, open_secure_hls
-from tracker.sources.video import Opener, recording
+from tracker.sources.video import RECORDED_ENDINGS, Opener, recording
 from tracker.urls import escaped, plain_name, scheme_of, without_secrets
 
 #: Seconds of silence that end a connection: at first, and for HLS or a camera that proves to be slow.
@@ -47,7 +48,8 @@ def open_url(url: str, reading: Reading) -> Source:
     opener = partial(open_secure_hls if is_secure_hls(url) else open_container, url, name, container_options=options)
     path = PurePosixPath(urlsplit(name).path)
     first = None
-    if scheme.startswith("http"):  # only its answer tells whether it is live
+    # Only its answer tells whether it is live. Other sources wait for that only if it is named like a file.
+    if scheme.startswith("http") and (not reading.patient or path.suffix.lower() in RECORDED_ENDINGS | PHOTO_ENDINGS):
         opener = partial(opener, timeout=(OPEN_TIMEOUT, LONGEST_READ_TIMEOUT))
         first = _interruptibly(opener)
         if _is_photo(first) or _is_recorded(first):
@@ -56,7 +58,7 @@ def open_url(url: str, reading: Reading) -> Source:
                 return replace(source, photos=True, count=1) if _is_photo(first) else source
     reading.allow(name, "a live stream", "end")
     feed = _Connections(name, scheme, opener, Receiver(name, reading.sound, can_wait=scheme == "tcp"), first)
-    return live_source(name, plain_name(f"{urlsplit(name).netloc}/{path}"), feed, reading.end)
+    return live_source(name, plain_name(f"{urlsplit(name).netloc}/{path}"), feed, reading)
 
 
 def open_pipe(path: Path | None, reading: Reading) -> Source:
@@ -73,7 +75,7 @@ def open_pipe(path: Path | None, reading: Reading) -> Source:
         except InputError as error:
             raise FinalError(error) from None
 
-    source = live_source(name, Path(name).stem, feed, reading.end)
+    source = live_source(name, Path(name).stem, feed, reading)
     return replace(source, files=[path or Path("/dev/stdin")] if os.name == "posix" else [])
 
 
@@ -81,15 +83,18 @@ class _Connections:
     def __init__(
         self, name: str, scheme: str, opener: Opener, receiver: Receiver, first: InputContainer | None
     ) -> None:
-        self._first = first
+        self._first, self._has_answered = first, False
         self._name, self._opener, self._receiver, self._on_web = name, opener, receiver, scheme.startswith("http")
         self._timeout = LONGEST_READ_TIMEOUT if self._on_web else READ_TIMEOUT
 
     def __call__(self, health: Health, stopped: Event) -> Arrivals:
         container, self._first, frames = self._first or self._opener(timeout=(OPEN_TIMEOUT, self._timeout)), None, 0
-        if self._on_web and _is_recorded(container):  # the broadcast is over
+        recorded = self._on_web and _is_recorded(container)
+        if recorded and self._has_answered:  # the broadcast is over
             container.close()
             return
+        self._has_answered = True
+        self._receiver.can_wait |= recorded
         try:
             for arrival in self._receiver.arrivals(container, health, stopped):
                 frames += 1
@@ -97,7 +102,8 @@ class _Connections:
         finally:
             if frames in (1, 2):
                 self._timeout = min(2 * self._timeout, LONGEST_READ_TIMEOUT)
-        raise InputError(f"{self._name}: the stream stopped")
+        if not recorded:
+            raise InputError(f"{self._name}: the stream stopped")
 
 
 def _interruptibly(opener: Opener) -> InputContainer:

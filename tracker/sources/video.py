@@ -22,6 +22,11 @@ from tracker.video_hardware import as_nv12, nvdec, nvdec_reads
 
 log = logging.getLogger("posestream")
 
+#: What video files are usually called.
+RECORDED_ENDINGS = {
+    ".3gp", ".asf", ".avi", ".dav", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf",
+    ".ogv", ".ts", ".vob", ".webm", ".wmv",
+}  # fmt: skip
 #: A file whose packets end this many seconds before its stated length has been cut short.
 SHORTFALL = 0.5
 #: In formats such as MPEG-TS, a longer step between frames is a jump of the clock, and keyframes are closer than this.
@@ -54,7 +59,7 @@ def recording(container: InputContainer, reopen: Opener, name: str, stem: str, r
     def frames(backend: Backend) -> Frames:
         return read_ahead(repeated(partial(_decode, reopen, name, reading, backend), reading.loop))
 
-    return Source(name, stem, frames, count=count if count > 0 and not reading.loop else None)
+    return Source(name, stem, frames, count=count if count > 0 and not reading.loop else None, loops=reading.loop)
 
 
 def _decode(reopen: Opener, name: str, reading: Reading, backend: Backend) -> Frames:

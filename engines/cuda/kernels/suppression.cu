@@ -21,7 +21,7 @@ __device__ inline float box_overlap(Box a, Box b) {
     return shared / fmaxf(a.area() + b.area() - shared, 1e-9f);
 }
 
-// One block. `wanted` becomes the number of boxes that there are, which may exceed `slots`.
+// One block. `wanted` is raised to the number of boxes that there are, which may exceed `slots`.
 KERNEL add_boxes(const Box* tracked, int slots, const Box* found, const int* peak_count, float most_overlap, Box* boxes,
                  int* wanted) {
     __shared__ bool alive[MOST_PEAKS];
@@ -42,7 +42,7 @@ KERNEL add_boxes(const Box* tracked, int slots, const Box* found, const int* pea
         if (next < slots) boxes[next] = found[index];
         ++next;
     }
-    *wanted = next;
+    *wanted = max(*wanted, next);
 }
 
 // Keypoint similarity over the joints that both poses are sure of. A thread for each pair.

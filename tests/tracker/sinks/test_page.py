@@ -38,10 +38,10 @@ def browser_page():
 def test_the_page_shows_moving_video_and_figures_and_other_sites_see_neither(shown, browser_page, stack):
     (run, port), page = shown, browser_page
     page.goto(f"http://127.0.0.1:{port}/")
-    expect(page.locator("#state")).to_have_text("running")
-    expect(page.locator("#source")).to_contain_text(NAME)
+    expect(page.locator(".state")).to_have_text("running")
+    expect(page.locator(".source")).to_contain_text(NAME)
     for figure, form in {"fps": r"[1-9]\d*\.\d", "latency": r"\d+ ms", "dropped": "0", "tracks": "[12]"}.items():
-        expect(page.locator(f"#{figure}")).to_have_text(re.compile(f"^{form}$"))
+        expect(page.locator(f".{figure}")).to_have_text(re.compile(f"^{form}$"))
     expect(page.locator("canvas")).to_have_attribute("width", "640")
     before = page.locator("canvas").screenshot()
     run.wait_for_frames(10)
@@ -62,7 +62,24 @@ def test_the_page_shows_moving_video_and_figures_and_other_sites_see_neither(sho
     assert stranger.evaluate(tries, page.url) == ["rejected"] * 3
 
     run.interrupt()
-    expect(page.locator("#state")).to_have_text("ended")
+    expect(page.locator(".state")).to_have_text("ended")
+
+
+def test_several_sources_make_a_grid_in_which_a_dead_one_holds_up_none(start, clips, browser_page):
+    port, videos = free_port(), [clips["wide"], clips["tall"]]
+    run = start(*videos, "missing.mp4", "--loop", "--show-at", port)
+    run.wait_for_frames(1)
+    browser_page.goto(f"http://127.0.0.1:{port}/")
+    expect(browser_page.locator(".state")).to_have_text(["running", "running", "failed"])
+    expect(browser_page.locator(".source")).to_have_text([*map(str, videos), "missing.mp4"])
+    first, second, third = browser_page.locator("canvas").all()
+    for canvas, width in ((first, "640"), (second, "240")):
+        expect(canvas).to_have_attribute("width", width)
+        before = canvas.screenshot()
+        run.wait_for_frames(20)
+        assert canvas.screenshot() != before
+    assert first.bounding_box()["x"] == third.bounding_box()["x"] < second.bounding_box()["x"]
+    run.interrupt()
 
 
 class OtherSite(BaseHTTPRequestHandler):
@@ -82,7 +99,7 @@ def test_it_listens_on_loopback_and_checks_host_and_origin(shown, start):
             return reply.status
 
     assert [socket.laddr.ip for socket in psutil.Process(run.pid).net_connections()] == ["127.0.0.1"]
-    for path in ("/", "/frame.jpg", "/status"):
+    for path in ("/", "/frame.jpg", "/status", "/metrics", "/healthz"):
         assert status(path) == status(path, Host=f"localhost:{port}") == 200
         assert status(path, Host=f"rebound.example:{port}") == status(path, Host="[") == 403
         assert status(path, Origin="http://other.example") == status(path, Sec_Fetch_Site="same-site") == 403

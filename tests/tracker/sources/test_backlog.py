@@ -20,12 +20,12 @@ def put(backlog, count, age=0.0):
 
 
 def test_a_reader_that_keeps_up_loses_nothing_to_a_burst():
-    put(backlog := Backlog(Health()), 5)
+    put(backlog := Backlog(Health(), Event()), 5)
     assert [arrival.index for arrival in iter(backlog.take, None)] == [0, 1, 2, 3, 4]
 
 
 def test_old_frames_give_way_to_the_newest_which_keeps_their_sound():
-    put(backlog := Backlog(health := Health()), 3 * MOST_WAITING, age=1)
+    put(backlog := Backlog(health := Health(), Event()), 3 * MOST_WAITING, age=1)
     (newest,) = iter(backlog.take, None)
     assert newest.index == health.dropped == 3 * MOST_WAITING - 1
     assert [newest.time + sound.time for sound in newest.sound] == pytest.approx(np.arange(3 * MOST_WAITING) / 30)

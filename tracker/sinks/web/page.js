@@ -1,10 +1,28 @@
-const canvas = document.querySelector("canvas");
+const grid = document.querySelector("main");
+const tiles = grid.children;
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
-const show = (id, text) => (document.getElementById(id).textContent = text);
+const read = async (path) => (await fetch(path)).json();
+// How many frames each source had given when its tile was last drawn.
+let drawn = [];
 
-function setState(state) {
-  document.body.dataset.state = state;
-  show("state", state);
+function layOut(count) {
+  if (tiles.length === count) return;
+  const tile = document.querySelector("template").content;
+  grid.replaceChildren(...Array.from({ length: count }, () => tile.cloneNode(true)));
+  grid.style.setProperty("--columns", Math.ceil(Math.sqrt(count)));
+  drawn = [];
+}
+
+function show(tile, texts) {
+  tile.dataset.state = texts.state;
+  for (const [name, text] of Object.entries(texts)) tile.querySelector(`.${name}`).textContent = text;
+}
+
+async function draw(index) {
+  const picture = await createImageBitmap(await (await fetch(`frame.jpg?${index}`)).blob());
+  const canvas = tiles[index].querySelector("canvas");
+  [canvas.width, canvas.height] = [picture.width, picture.height];
+  canvas.getContext("bitmaprenderer").transferFromImageBitmap(picture);
 }
 
 // Runs `step` for as long as the page is open. A run that has ended may be started again.
@@ -13,30 +31,26 @@ async function repeat(step) {
     try {
       await step();
     } catch {
-      setState("ended");
+      for (const tile of tiles) show(tile, { state: "ended" });
       await pause(1000);
     }
   }
 }
 
-let tag = "";
 repeat(async () => {
-  const reply = await fetch(`frame.jpg?${tag}`);
-  tag = reply.headers.get("X-Frame");
-  if (reply.status === 204) return;
-  const picture = await createImageBitmap(await reply.blob());
+  const counts = await read(`counts?${drawn.reduce((sum, count) => sum + count, 0)}`);
+  layOut(counts.length);
+  await Promise.all(counts.map((count, index) => count && count !== drawn[index] && draw(index)));
+  drawn = counts;
   await new Promise(requestAnimationFrame); // a hidden tab asks for nothing
-  [canvas.width, canvas.height] = [picture.width, picture.height];
-  canvas.getContext("bitmaprenderer").transferFromImageBitmap(picture);
 });
 
 repeat(async () => {
-  const status = await (await fetch("status")).json();
-  setState(status.state);
-  show("source", status.source);
-  show("fps", status.fps.toFixed(1));
-  show("latency", status.latency_ms === null ? "–" : `${status.latency_ms.toFixed(0)} ms`);
-  show("dropped", status.dropped);
-  show("tracks", status.tracks);
+  const statuses = await read("status");
+  layOut(statuses.length);
+  statuses.forEach(({ source, state, fps, latency_ms, dropped, tracks }, index) => {
+    const latency = latency_ms === null ? "–" : `${latency_ms.toFixed(0)} ms`;
+    show(tiles[index], { source, state, fps: fps.toFixed(1), latency, dropped, tracks });
+  });
   await pause(400);
 });
