@@ -7,6 +7,7 @@ import sys
 import click
 
 from engines.errors import PosestreamError
+from tracker.cli.batch import batch
 from tracker.cli.bench import bench
 from tracker.cli.engine_commands import compile_engines, doctor
 from tracker.cli.track import demo, track
@@ -17,7 +18,7 @@ log = logging.getLogger("posestream")
 
 
 @click.group(
-    commands=[demo, track, bench, compile_engines, doctor, train, evaluate],
+    commands=[demo, track, batch, bench, compile_engines, doctor, train, evaluate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="posestream", message="posestream %(version)s")

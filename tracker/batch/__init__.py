@@ -1,0 +1,1 @@
+"""`posestream batch`: an archive of videos, on a Ray cluster."""
