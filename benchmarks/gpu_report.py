@@ -8,6 +8,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -82,6 +83,22 @@ def latency(count: int, with_peer: bool = True) -> Iterator[str]:
         yield timed_row("YOLO26n-pose with random weights, NumPy BGR", lambda frame, _: peer(frame), frames, count)
 
 
+def many_sources(sources: int, count: int, size: tuple[int, int] = (1280, 720)) -> Iterator[str]:
+    """Each source has a thread and a tracker, as in `posestream track`. Its frames are on the GPU already."""
+    owner, label = gpu_tracker()
+    frames = [owner.engine.backend.load(cv2.resize(frame[:540, :960], size)) for frame in crowd_frames(min(count, 40))]
+
+    def follow(_: int) -> float:
+        tracker = PoseTracker(engine=owner.engine)
+        return float(np.mean([len(tracker.update(frames[i % len(frames)], i / 30).ids) for i in range(count)]))
+
+    with ThreadPoolExecutor(sources) as threads:
+        list(threads.map(follow, range(sources)))  # makes the graphs
+        start, people = perf_counter(), np.mean(list(threads.map(follow, range(sources))))
+    rate = sources * count / (perf_counter() - start)
+    yield from (label, "", f"{sources} sources with {people:.1f} people each: {rate:.0f} frames per second in all.")
+
+
 def yolo(in_tensorrt: bool) -> Callable[[np.ndarray], np.ndarray]:
     from benchmarks.torch_stand_in import TorchNet
     from benchmarks.yolo_on_gpu import Yolo, yolo_graph, yolo_pipeline
@@ -117,6 +134,7 @@ def main(output: Any, clip: Path, coco: Path | None, frames: int) -> None:
         "Machine": partial(command_output, sys.executable, "-m", "tracker", "doctor"),
         "Tests": partial(command_output, *PYTEST, TESTS),
         "Latency": partial(latency, frames),
+        "Many sources": partial(many_sources, 64, frames // 10),
         "Ids against the CPU engine": partial(same_ids, clip),
         **({"AP against the CPU engine": partial(same_ap, coco)} if coco else {}),
         **{

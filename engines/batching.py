@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import Future
+from itertools import chain
 from threading import Condition
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ class Batcher:
             for kind, jobs in batches.items():
                 self._run(*kind, jobs)
         finally:
+            for other in chain(*batches.values()):
+                other.poses.cancel()  # any that Ctrl-C has left undone
             with self._changed:
                 self._busy = False
                 self._changed.notify_all()

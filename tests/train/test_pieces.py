@@ -9,6 +9,7 @@ import torch
 from engines.backend import SOURCES
 from engines.cpu.openvino_runner import open_runner
 from engines.cpu.priors import convolve_priors
+from engines.skeleton import JOINTS
 from tracker import PosestreamError
 from tracker.model import load_model, weights_file
 from train.coco import read_coco
@@ -16,6 +17,7 @@ from train.crops import View, cut_tile, empty_batch, warp
 from train.deploy import Deployed, TorchRunner, deployed_priors
 from train.evaluate import evaluate, keypoint_ap
 from train.loop import Schedule, fit
+from train.part_samples import part_batch
 from train.priors import factorise, smoothed_histogram
 from train.rescorer import Rescorer, fit_rescorer
 from train.shards import Shards, pack
@@ -141,6 +143,23 @@ def test_the_rescorer_learns_scores_and_residuals_together():
     assert residuals[real].mean().item() == pytest.approx(1, abs=0.2)
 
 
+def test_a_set_with_fewer_joints_teaches_only_those(labelled, tmp_path):
+    document = json.loads((labelled / "annotations.json").read_text())
+    document["categories"][0]["keypoints"] = ["head_top", *JOINTS[:4:-1]]
+    for person in document["annotations"]:
+        person["keypoints"] = np.reshape(person["keypoints"], (17, 3))[[0, *range(16, 4, -1)]].ravel().tolist()
+    (tmp_path / "fewer.json").write_text(json.dumps(document))
+    whole, fewer = read_coco(labelled)[1], read_coco(tmp_path / "fewer.json", labelled / "images")[1]
+    np.testing.assert_array_equal(fewer[0].keypoints[:, 5:], whole[0].keypoints[:, 5:])
+    pack(whole + fewer, tmp_path / "shards")
+    data = Shards([tmp_path / "shards"])
+    assert set(data.complete_pictures) == set(data.image_of[data.boxed_people]) == set(range(len(whole)))
+    batch = part_batch(data, np.zeros((0, 5)), np.random.default_rng(0), 32, (192, 128))
+    partial = batch["unknown"].any(1)
+    assert partial.any() and (batch["unknown"][partial] == [1] * 5 + [0] * 12).all()
+    assert not batch["boxed"][partial].any() and not batch["labelled"][partial, :5].any()
+
+
 def test_eval_gives_full_marks_for_the_labels_and_none_for_nobody(labelled, tracker):
     assert evaluate(tracker, labelled)["AP"] == 100
     assert keypoint_ap(read_coco(labelled)[0], [])["AP"] == 0
@@ -150,7 +169,7 @@ def test_eval_gives_full_marks_for_the_labels_and_none_for_nobody(labelled, trac
     ("change", "cause"),
     [
         (lambda document: document.pop("images"), "'images' is missing"),
-        (lambda document: document["categories"][0].update(keypoints=["nose"]), "17 COCO joints"),
+        (lambda document: document["categories"][0].update(keypoints=["tail"]), "17 COCO joints"),
         (lambda document: document["annotations"][0]["keypoints"].pop(), "51 keypoint numbers"),
         (lambda document: document["images"][0].update(file_name="gone.jpg"), "gone.jpg: no such picture"),
         (lambda document: document["images"][0].update(width=10), "its labels are for"),
