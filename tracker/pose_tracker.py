@@ -31,7 +31,7 @@ from tracker.tracks import Tracks
 from tracker.whole_image import WholeImage
 
 #: A track lives on, unreported, while it scores this share of `min_score`.
-FOLLOWED_SHARE = 0.5
+FOLLOWED_SHARE = 0.8
 #: A track whose box is under this share of the smallest height has shrunk onto a speck, or walked out of range.
 SHRUNKEN = 0.6
 #: A lone hand or foot is not a person.

@@ -140,7 +140,7 @@ def _observed(tracks: np.ndarray, poses: Poses, time: float, smooth: bool) -> np
         if (former := keep_sides(poses.keypoints, expected, tracks["dissent"], elapsed, size)) is not None:
             joints = tracks["smoother"][:, 2:]  # or they would glide across the body
             joints[:] = np.take_along_axis(joints, former[..., None, None], 1)
-        one_euro(tracks["smoother"], poses.points, elapsed, size)
+        one_euro(tracks["smoother"], poses.points, poses.keypoints[..., 2], elapsed, size)
     tracks["pose"], tracks["seen"] = poses.rows, time
     return tracks
 

@@ -76,7 +76,7 @@ def smoothed(points, steps, size, partner=-1):
     bodies = np.stack([points, partner * points], 1)
     state = at_rest(bodies[:1])
     for body, elapsed in zip(bodies, steps, strict=True):
-        one_euro(state, body[None], np.array([elapsed]), np.array([size]))
+        one_euro(state, body[None], np.ones((1, len(body))), np.array([elapsed]), np.array([size]))
         yield state[0, 0, 0].copy()
 
 
@@ -100,6 +100,14 @@ def test_smoothing_steadies_the_still_and_keeps_up_with_the_fast():
     assert np.diff(steadied, axis=0).std() < np.diff(noise, axis=0).std() / 3
     assert (run - following).max() < 15
     assert np.abs(run - list(smoothed(run, [1 / 30] * 300, 300, partner=1)))[30:].max() < 0.5
+
+
+def test_a_leaping_guess_does_not_shake_the_other_joints():
+    state = at_rest(points := np.zeros((1, 3, 2)))
+    for frame in range(30):
+        points[0, 2] = 200 * (frame % 2)
+        one_euro(state, points, np.array([[0.9, 0.9, 0.02]]), np.array([1 / 30]), np.array([300]))
+        assert np.abs(state[0, :2, 0]).max() < 0.01
 
 
 def shown_legs(mirrored, smooth=True):
