@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.rig import Process, wait_until
+from benchmarks.rig import Process, free_port, wait_until
 from tests.tracker.conftest import need_module
 from tracker import PosestreamError
 
@@ -48,7 +48,7 @@ def test_a_local_cluster_is_private_and_does_what_track_does_once(posestream, cl
 
         wait_until(has_ended, 120)
         log = run.stderr.read()
-    assert run.returncode == 1 and log.endswith("2 done, 0 up to date, 2 failed\n") and len(log.splitlines()) == 3
+    assert run.returncode == 1 and log.endswith("2 done, 0 up to date, 2 failed\n") and len(log.splitlines()) == 4
     assert "bad.mp4: not a video, or damaged" in log and "gone.mp4: no such file" in log
     assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert not any("dashboard.py" in command for command in commands)
@@ -90,6 +90,11 @@ def test_two_nodes_lose_nothing_when_a_worker_and_then_a_node_is_killed(posestre
     assert {name: file.stat().st_ino for name, file in made.items()} == written and len(made) == 12
     assert len({file.read_text().replace(f"/{file.stem}.mp4", "") for file in made.values()}) == 1
     assert made["0.jsonl"].read_text() == posestream("track", tmp_path.resolve() / "in/0.mp4").stdout
+
+
+def test_an_address_where_no_cluster_is_gets_one_line(posestream, clips):
+    done = posestream("batch", clips["tall"], "out", "--address", f"127.0.0.1:{free_port()}", status=1)
+    assert done.stderr.endswith("Connection refused\n") and len(done.stderr.splitlines()) == 1
 
 
 @pytest.fixture

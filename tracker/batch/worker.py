@@ -16,26 +16,16 @@ from tracker.sources.video import open_file
 
 
 class Worker:
-    """Its methods return what went wrong, in one line, or None."""
-
-    def load(self, options: dict[str, Any], checksums: dict[str, str]) -> str | None:
+    def load(self, options: dict[str, Any], checksums: dict[str, str]) -> str:
+        """Returns which engine runs, and why."""
         cv2.setNumThreads(options["threads"])
-        try:
-            if load_model(options["model"]).manifest["sha256"] != checksums:
-                return f"{options['model']}: a node has another model under this name"
-            self._tracker = PoseTracker(**options)
-        except PosestreamError as error:
-            return str(error)
-        return None
+        if load_model(options["model"]).manifest["sha256"] != checksums:
+            raise PosestreamError(f"{options['model']}: a node has another model under this name")
+        self._tracker = PoseTracker(**options)
+        return str(self._tracker.engine)
 
-    def track(self, video: Path, output: str) -> str | None:
-        try:
-            source = open_file(video, Reading(sound=keeps_sound(output)))
-            with closing(plan_outputs([output], [source], False)[0]) as planned:
-                for _ in run(self._tracker, source, [planned], Look()):
-                    pass
-        except OSError as error:
-            return f"{video}: {error.strerror}"
-        except PosestreamError as error:
-            return str(error) if str(error).startswith(str(video)) else f"{video}: {error}"
-        return None
+    def track(self, video: Path, output: str) -> None:
+        source = open_file(video, Reading(sound=keeps_sound(output)))
+        with closing(plan_outputs([output], [source], False)[0]) as planned:
+            for _ in run(self._tracker, source, [planned], Look()):
+                pass

@@ -64,7 +64,9 @@ def batch(inputs: list[Path], out: Path, form: str, address: str | None, workers
         if jobs:
             jobs.sort(key=lambda job: -job.making["size"])  # so that no long one is left for the end
             with needs_extra("batch", "ray"), cluster.joined(address):
-                problems = cluster.work_through(jobs, book, kind, options, checksums, workers)
+                from tracker.batch.crew import Crew  # Ray reads its settings when it is imported
+
+                problems = Crew(options, checksums, workers).work_through(jobs, book, kind)
                 for problem in tqdm(problems, total=len(jobs), unit="video", disable=None):
                     done += not problem
                     if problem:

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from contextlib import suppress
-from threading import Event
+from threading import Event, Lock
 
 import av
 from av.container import InputContainer
@@ -23,6 +23,8 @@ DRIVER = {"win32": "dshow", "darwin": "avfoundation"}.get(sys.platform, "v4l2")
 _LISTING = {"v4l2": {"list_formats": "all"}, "dshow": {"list_options": "1"}, "avfoundation": {"video_size": "2x2"}}
 #: Opening a mode takes up to a second, so only this many are tried.
 MOST_TRIES = 4
+#: FFmpeg has one log for all cameras.
+_ONE_LISTING = Lock()
 
 
 def open_camera(given: str, reading: Reading) -> Source:
@@ -72,8 +74,8 @@ class _Camera:
         return f"video={cameras[int(self._given)].name}"
 
     def _listing(self) -> str:
-        level = av.logging.get_level()
-        with av.logging.Capture(local=False) as lines:
+        with _ONE_LISTING, av.logging.Capture(local=False) as lines:
+            level = av.logging.get_level()
             av.logging.set_level(av.logging.INFO)
             with suppress(av.FFmpegError):
                 av.open(self._device(), format=DRIVER, options=_LISTING[DRIVER]).close()
