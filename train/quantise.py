@@ -25,11 +25,14 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     every_conv = [node for node in graph.node if node.op_type == "Conv"]
     convs = [node for node in every_conv if node.input[1].endswith(".weight")]  # fixed filters stay in fp32
+    reads_bytes = convs[0] == every_conv[0]
+    if not reads_bytes:  # on a picture that has been normalised to signed values, OpenVINO's int8 gives wrong sums
+        convs = [node for node in convs if node.input[0] != convs[0].input[0]]
     conv_outputs = {node.output[0] for node in convs}
     sums = [node for node in graph.node if node.op_type == "Add" and conv_outputs & set(node.input)]
     activations = sorted({node.input[0] for node in convs} | {name for node in sums for name in node.input})
     grids = {name: _activation_grid(*span) for name, span in _ranges(model, activations, calibration).items()}
-    if convs[0] == every_conv[0]:
+    if reads_bytes:
         grids[convs[0].input[0]] = np.array(PICTURE_STEP), np.uint8
     for node in convs:
         largest = np.abs(weights[node.input[1]]).max((1, 2, 3))

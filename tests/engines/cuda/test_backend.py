@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 from engines.cache import cache_folder
-from engines.cuda.backend import KEPT_BATCHES
+from engines.cuda.backend import KEPT_BATCHES, SLOTS
 from engines.cuda.gpu import open_gpu
 from engines.device_arrays import DeviceArray
 from engines.geometry import THUMBNAIL
+from engines.pyramid import plan_pyramid
 from tests.machine import needs_gpu
 from tracker import Nv12, PosestreamError, PoseTracker, track
+from tracker.estimator import Estimate
 from tracker.sinks import Shot
 from tracker.sinks.segments import Segments
 from tracker.sinks.video import VideoSink
@@ -70,6 +72,24 @@ def test_photos_with_more_people_than_slots(on_gpu, on_cpu, frames):
     assert len(on_cpu.detect(crowd).ids) >= 6
     for photo in (crowd, frames[0], crowd):
         assert_same_people(on_gpu.detect(photo), on_cpu.detect(photo))
+
+
+def test_a_batch_of_frames_gives_what_each_does_alone(on_gpu, frames):
+    backend, crowd = on_gpu.engine.backend, np.tile(frames[0][135:, 240:400], (2, 3, 1))
+    pictures = [backend.load(frame) for frame in (frames[0], np.zeros_like(crowd), frames[2], crowd, frames[1])]
+    program, nobody = Estimate(plan_pyramid(480, 270, 70), 0.2), np.zeros((0, 4))
+    together = backend.execute(program, pictures, [nobody] * 5, False)
+    assert not len(together[1]) and len(together[3]) > SLOTS[0]
+    for picture, poses in zip(pictures, together, strict=True):
+        np.testing.assert_allclose(poses.rows, backend.execute(program, [picture], [nobody], False)[0].rows, atol=0.05)
+
+
+def test_jain2014_gives_the_cpu_backends_poses(driver, tensorrt, data):
+    picture, results = cv2.resize(next(track(data / "clips/webcam_one.mkv", images=True)).image, (160, 120)), []
+    for options in ({"engine": "tensorrt", "driver": driver}, {"engine": "cpu", "precision": "fp32"}):
+        with PoseTracker("jain2014", min_height=200, **options) as tracker:
+            results.append(tracker.detect(picture))
+    assert_same_people(*results)
 
 
 def test_pinned_nv12(on_gpu, on_cpu, frames):

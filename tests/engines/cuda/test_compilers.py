@@ -50,6 +50,13 @@ def test_tensorrt_builds_the_shipped_model(posestream, tmp_path, precision):
     assert (again.stdout, again.stderr) == (first.stdout, "")
 
 
+def test_tensorrt_builds_jain2014(posestream, tmp_path):
+    if not HAS_GPU:
+        pytest.importorskip("tensorrt_rtx")
+    engine = tmp_path / posestream("compile", "--model", "jain2014", "--output", "engines").stdout.strip()
+    assert engine.stat().st_size > 4 * 8192 * 500
+
+
 def test_the_stand_in_offers_only_what_tensorrt_does():
     trt = pytest.importorskip("tensorrt_rtx")
     for ours, real in ((tensorrt_stand_in.Context, trt.IExecutionContext), (tensorrt_stand_in.Engine, trt.ICudaEngine)):

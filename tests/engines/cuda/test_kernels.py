@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engines.backend import CANDIDATES, MOST_PEAKS, MOST_PEOPLE
+from engines.chains import FACES_PER_SCALE, plan_scales
 from engines.cpu.backend import CpuBackend
 from engines.cpu.priors import softmax
 from engines.cuda.backend import CudaBackend
@@ -18,7 +19,7 @@ from tracker.model import load_model
 
 class Twins:
     def __init__(self, gpu):
-        priors = load_model("fast").priors
+        priors = load_model("fast").priors | load_model("jain2014").priors
         self._driver, self._stream = gpu.driver, gpu.driver.stream()
         self.cpu, self.backend = CpuBackend({}, priors), CudaBackend(gpu, {}, priors)
         self.cuda = Plan(gpu, self._stream, {}, priors, False)
@@ -79,8 +80,8 @@ def test_colour_conversion(twins, random, colours, full_range):
 def test_windows_inside_across_and_outside_the_frame(twins, random):
     on_cpu, on_gpu = twins.frames(random_picture(random, 200, 150))
     boxes = np.array([[50, 20, 110, 140], [-30, -40, 60, 90], [0, 0, 200, 150], [300, 300, 340, 380], [9, 9, 10, 10.0]])
-    windows, pixels = map(twins.down, twins.cuda.cut_windows(on_gpu, twins.up(boxes, 8)))
-    expected_windows, expected_pixels = twins.cpu.cut_windows(on_cpu, boxes)
+    windows, pixels = map(twins.down, twins.cuda.cut_windows([on_gpu], [twins.up(boxes, 8)]))
+    expected_windows, expected_pixels = twins.cpu.cut_windows([on_cpu], [boxes])
     np.testing.assert_allclose(windows[:5], expected_windows, atol=1e-3)
     assert not windows[5:].any()
     assert_same_pixels(pixels[:5], expected_pixels, 1)
@@ -198,3 +199,17 @@ def test_overlay(twins, random):
     )
     assert np.abs(actual - expected).mean() < 0.15 * np.abs(expected - image).mean()
     assert np.mean((actual != image).any(2) & (expected == image).all(2)) < 0.005
+
+
+@pytest.mark.parametrize("lowest", [0.002, 0.4])
+def test_chains(twins, random, lowest):
+    scales = plan_scales(200, 150, 200)[::5]
+    logits = [random.normal(-4, 3, (1, 7, *scale.level_of_cell.shape)).astype(np.float32) for scale in scales]
+    on_cpu = [twins.cpu.filter_chains(each) for each in logits]
+    on_gpu = [twins.cuda.filter_chains(twins.up(each)) for each in logits]
+    for name, expected in on_cpu[0].items():
+        np.testing.assert_allclose(twins.down(on_gpu[0][name]), expected, atol=1e-3)
+    expected = twins.cpu.trace_bodies(on_cpu, scales, lowest)
+    actual = Poses(twins.down(twins.cuda.trace_bodies(on_gpu, scales, lowest)))
+    assert len(expected) == 2 * FACES_PER_SCALE if lowest < 0.1 else 0 < len(expected) < 2 * FACES_PER_SCALE
+    np.testing.assert_allclose(actual.rows[actual.scores > 0], expected.rows, atol=1e-3)

@@ -1,9 +1,11 @@
 """The GPU report's own code, so that it works when a GPU comes."""
 
+import re
+
 import numpy as np
 import torch
 
-from benchmarks.gpu_report import latency
+from benchmarks.gpu_report import latency, many_sources
 from benchmarks.torch_stand_in import torch_modules
 from engines.cpu.openvino_runner import open_runner
 from tracker.model import load_model
@@ -24,3 +26,8 @@ def test_the_stand_ins_nets_are_the_models():
             outputs, module.float()(*map(torch.from_numpy, graph.example().values())), strict=True
         ):
             np.testing.assert_allclose(actual.detach(), expected[output], atol=0.02)
+
+
+def test_many_sources_share_one_engine(stand_in):
+    *_, line = many_sources(2, 1, (160, 90))
+    assert re.fullmatch(r"2 sources with \d\.\d people each: \d+ frames per second in all\.", line)
