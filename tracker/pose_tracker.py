@@ -169,11 +169,14 @@ class PoseTracker:
     def follow(self, source: Source) -> Generator[tuple[Result, Frame], None, None]:
         """Reset, and give each of a source's frames with its result."""
         self.reset()
+        dropped = source.health.dropped
         scanner = self._new_scanner(self._min_score) if source.photos and not self._recorder else None
         with closing(source.frames(self._backend)) as frames:
             for frame, scan in scanner.ahead_of(frames) if scanner else zip(frames, repeat(None)):
                 if frame.cut:
                     self._forget()
+                if self._scanner and source.health.dropped > dropped:
+                    self._scanner.overloaded, dropped = True, source.health.dropped
                 try:
                     if scanner and scan:
                         result = self._detect(self._begin(frame.picture), False, scanner.boxes(scan, _NO_BOXES))

@@ -22,6 +22,9 @@ SCAN_INTERVAL = 0.15
 STILL_FACTOR = 4
 #: A scan's boxes are taken up within this many seconds of video.
 LONGEST_LAG = 0.07
+#: While a live source loses frames, this many go unscanned after each scan, but for no more than so many seconds.
+#: Otherwise the fewer frames were tracked, the more each would cost.
+RESTING_FRAMES, LONGEST_REST = 5, 2.0
 #: Photos that are scanned ahead of the one being described.
 PHOTOS_AHEAD = 2
 
@@ -35,17 +38,21 @@ class Scanner:
         self._cpu, self._min_height, self._gate = cpu, min_height, scan_gate(lowest)
         self._began, self._thumbnail = -math.inf, np.zeros(0)
         self._running: Scan | None = None
+        #: Set this when frames are dropped.
+        self.overloaded, self._rested = False, 0
 
     def is_due(self, picture: Picture, thumbnail: np.ndarray, tracked: np.ndarray, time: float, lost: bool) -> bool:
         """`lost` says that someone has gone missing since the last scan."""
-        waited = time - self._began + 1e-3
-        if self._running or waited < SCAN_INTERVAL:
+        waited, self._rested = time - self._began + 1e-3, self._rested + 1
+        resting = self.overloaded and self._rested <= RESTING_FRAMES and waited < LONGEST_REST
+        if self._running or resting or waited < SCAN_INTERVAL:
             return False
         overdue = lost or waited >= STILL_FACTOR * SCAN_INTERVAL
         return overdue or has_moved(self._thumbnail, thumbnail, tracked, picture.size)
 
     def begin(self, picture: Picture, thumbnail: np.ndarray, time: float, step: float) -> bool:
         """Returns False if this frame needs its scan at once, as it is the first or `step` is too long."""
+        self.overloaded, self._rested = False, 0
         lags = self._began > -math.inf and step <= LONGEST_LAG
         self._began, self._thumbnail, self._running = time, thumbnail, self._start(picture) if lags else None
         return lags

@@ -18,6 +18,7 @@ from benchmarks.rig import camera, free_port, wait_until
 from engines.batching import Batcher
 from tracker import PosestreamError, track
 from tracker.cli.options import DEMO_CLIP
+from tracker.scanning import Scanner
 
 
 def by_source(records):
@@ -181,3 +182,13 @@ def test_the_command_line_beats_the_file_and_a_sources_own_options_beat_both(pos
     (tmp_path / "c.toml").write_text(f"end = '0:00.5'\nstart = 0.03\n{tables}")
     groups = by_source(map(json.loads, posestream("track", "--config", "c.toml", "--end", 0.2).stdout.splitlines()))
     assert {name: len(records) for name, records in groups.items()} == {"a": 5, "b": 2}
+
+
+@pytest.mark.parametrize(("overloaded", "scans"), [(False, 12), (True, 2)])
+def test_a_source_that_drops_frames_is_scanned_less(overloaded, scans):
+    scanner, count = Scanner(None, None, 0.3), 0
+    for frame in range(12):
+        scanner.overloaded = overloaded
+        if scanner.is_due(None, None, None, frame / 4, lost=True):
+            count += not scanner.begin(None, None, frame / 4, 0.25)
+    assert count == scans

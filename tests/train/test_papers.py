@@ -19,7 +19,9 @@ def samples():
     return {name: array.astype(np.float32) for name, array in rows.items()}
 
 
-@pytest.mark.parametrize("design", [{"depth": 1}, {"depth": 2, "separate": False}, {"pretrained": False, "rectified": True}])
+@pytest.mark.parametrize(
+    "design", [{"depth": 1}, {"depth": 2, "separate": False}, {"pretrained": False, "rectified": True}]
+)
 def test_the_deep_model_learns_both_tasks(samples, design):
     net = deep_model.fit(deep_model.Design(**design), samples, 0, steps=200)
     score, steps = net(*(torch.tensor(samples[name]) for name in SOURCES))
