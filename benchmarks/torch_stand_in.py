@@ -14,7 +14,7 @@ from tracker.model import Model, weights_file
 from train.deploy import Deployed
 from train.networks import PartNet, ScanNet
 from train.rescorer import load_rescorer
-from train.weights import restore_net
+from train.weights import restore_net, stored_size
 
 
 class TorchNet:
@@ -44,7 +44,8 @@ def torch_modules(model: Model) -> dict[str, tuple[nn.Module, list[str]]]:
     modules: dict[str, tuple[nn.Module, list[str]]] = {
         "rescorer": (load_rescorer(model.folder), ["score", "residuals"])
     }
-    for name, net in (("scan", ScanNet()), ("part", PartNet())):
+    size = stored_size(model.folder / weights_file("part"))
+    for name, net in (("scan", ScanNet()), ("part", PartNet(size=size))):
         restore_net(net, model.folder / weights_file(name))
         deployed = Deployed(net)
         modules[name] = deployed.half().to(memory_format=torch.channels_last), deployed.outputs

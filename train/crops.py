@@ -1,12 +1,11 @@
-"""Augmented crops: the host cuts a tile out of each picture, and the device warps and recolours it."""
+"""Augmented crops: where each looks in its picture, and how its colours change. `train.cutting` gives their pixels."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 #: One training step's samples: arrays on the host, tensors on the device.
 HostBatch = dict[str, np.ndarray]
@@ -18,52 +17,41 @@ HAZY_SHARE = 0.2
 
 @dataclass
 class View:
-    """How a crop looks at a picture."""
+    """How crops look at their pictures. For N crops each field but `shape` has a first axis of N, as points do."""
 
     centre: np.ndarray
-    scale: float  # picture pixels per crop pixel
+    scale: Any  # picture pixels per crop pixel
     shape: tuple[int, int]  # the crop's height and width
-    angle: float = 0.0
-    mirrored: bool = False
+    angle: Any = 0.0
+    mirrored: Any = False
 
-    def axes(self) -> np.ndarray:
-        """(2, 2): a step in the crop to a step in the picture."""
-        cos, sin, side = np.cos(self.angle), np.sin(self.angle), -1 if self.mirrored else 1
-        return self.scale * np.array([[side * cos, -sin], [side * sin, cos]])
+    def _axes(self) -> np.ndarray:
+        """(..., 2, 2): a step in the crop to a step in the picture."""
+        cos, sin, side = self.scale * np.cos(self.angle), self.scale * np.sin(self.angle), 1 - 2 * self.mirrored
+        return np.stack([np.stack([side * cos, -sin], -1), np.stack([side * sin, cos], -1)], -2)
+
+    def matrix(self) -> np.ndarray:
+        """(..., 2, 3): crop pixels to picture pixels."""
+        axes = self._axes()
+        return np.concatenate([axes, (self.centre - axes @ self.shape[::-1] / 2)[..., None]], -1, dtype=np.float32)
 
     def to_crop(self, points: np.ndarray) -> np.ndarray:
-        """Picture pixels to crop pixels. (..., 2) -> (..., 2)."""
-        return (points - self.centre) @ self.axes() / self.scale**2 + (self.shape[1] / 2, self.shape[0] / 2)
+        """Picture pixels to crop pixels. (..., P, 2)."""
+        steps = (points - self.centre[..., None, :]) @ self._axes() / np.asarray(self.scale)[..., None, None] ** 2
+        return steps + np.divide(self.shape[::-1], 2)
 
     def boxes_to_crop(self, boxes: np.ndarray) -> np.ndarray:
-        """Boxes keep their size and follow their centre, which is right for small angles. (..., 4)."""
+        """Boxes keep their size and follow their centre, which is right for small angles. (..., P, 4)."""
         centre = self.to_crop((boxes[..., :2] + boxes[..., 2:]) / 2)
-        half = (boxes[..., 2:] - boxes[..., :2]) / (2 * self.scale)
+        half = (boxes[..., 2:] - boxes[..., :2]) / (2 * np.asarray(self.scale)[..., None, None])
         return np.concatenate([centre - half, centre + half], -1)
 
 
-def tile_shape(shape: tuple[int, int]) -> tuple[int, int]:
-    """Room for a crop that is somewhat rotated; beyond that the tile is reduced to fit."""
-    return shape[0] * 9 // 8, shape[1] * 9 // 8
-
-
-def cut_tile(picture: np.ndarray, view: View, tile: np.ndarray) -> np.ndarray:
-    """Copy what `view` needs into the black `tile`, and return the (2, 3) matrix that `warp` takes."""
-    axes = view.axes() * (view.shape[1] / 2, view.shape[0] / 2)
-    reach = np.abs(axes).sum(1) + 1
-    limit = np.array(picture.shape[1::-1])
-    low = np.minimum(np.maximum(view.centre - reach, 0), limit - 1).astype(int)
-    high = np.maximum(np.minimum(np.ceil(view.centre + reach), limit), low + 1).astype(int)
-    region = picture[low[1] : high[1], low[0] : high[0]]
-    room = np.array(tile.shape[1::-1])
-    size = np.minimum(high - low, room)
-    if (size < high - low).any():
-        while (region.shape[1::-1] >= 2 * size).any():
-            region = cv2.resize(region, np.maximum(np.array(region.shape[1::-1]) // 2, size).tolist())
-        region = cv2.resize(region, size.tolist())
-    tile[: size[1], : size[0]] = region
-    unit = 2 * size / (high - low) / room
-    return np.column_stack([axes * unit[:, None], (view.centre - low) * unit - 1])
+def crop_batch(random: np.random.Generator, pictures: np.ndarray, matrices: np.ndarray, **labels: Any) -> HostBatch:
+    """What `train.cutting` and `recoloured` read, and the labels. A picture ends at its entry in `bottoms`."""
+    count = len(pictures)
+    floats = {"matrices": matrices, "bottoms": np.full(count, np.inf), "colours": random_colours(random, count)}
+    return {"pictures": pictures} | {name: array.astype(np.float32) for name, array in (floats | labels).items()}
 
 
 def random_colours(random: np.random.Generator, count: int) -> np.ndarray:
@@ -74,24 +62,19 @@ def random_colours(random: np.random.Generator, count: int) -> np.ndarray:
     lift = np.broadcast_to(random.normal(0, 12, (count, 1, 1)), (count, 3, 1))
     haze = random.uniform(0.2, 0.7, (count, 1, 1)) * (random.random((count, 1, 1)) < HAZY_SHARE)
     veil = random.uniform(20, 220, (count, 1, 1)) + random.normal(0, 15, (count, 3, 1))
-    return np.concatenate([(1 - haze) * mix, (1 - haze) * lift + haze * veil], 2).astype(np.float32)
+    return np.concatenate([(1 - haze) * mix, (1 - haze) * lift + haze * veil], 2)
 
 
-def warp(batch: Batch, shape: tuple[int, int]) -> Tensor:
-    """The crops of a batch's `tiles`, `matrices` and `colours`: (N, 3, H, W) BGR from 0 to 255."""
-    tiles, matrices, colours = batch["tiles"], batch["matrices"], batch["colours"]
-    identity = torch.eye(2, 3, device=tiles.device)[None]
-    points = functional.affine_grid(identity, [1, 1, *shape], align_corners=False).view(-1, 2)
-    grid = (functional.pad(points, (0, 1), value=1.0) @ matrices.mT).view(-1, *shape, 2)
-    crops = functional.grid_sample(tiles.permute(0, 3, 1, 2).float(), grid, align_corners=False)
-    crops = torch.baddbmm(colours[..., 3:], colours[..., :3], crops.flatten(2)).clamp_(0, 255)
-    return crops.unflatten(2, shape).contiguous(memory_format=torch.channels_last)
+def recoloured(crops: Tensor, colours: Tensor) -> Tensor:
+    """(N, H, W, 3) bytes and (N, 3, 4) changes -> (N, 3, H, W) BGR from 0 to 255, laid out with channels last."""
+    changes = colours[:, None, None]
+    mixed = sum((crops[..., index, None] * changes[..., index] for index in range(3)), changes[..., 3])
+    return mixed.clamp(0, 255).permute(0, 3, 1, 2)
 
 
-def empty_batch(random: np.random.Generator, count: int, shape: tuple[int, int]) -> HostBatch:
-    """The arrays that `warp` reads, ready for `cut_tile`."""
-    return {
-        "tiles": np.zeros((count, *tile_shape(shape), 3), np.uint8),
-        "matrices": np.zeros((count, 2, 3), np.float32),
-        "colours": random_colours(random, count),
-    }
+def occluded(crops: Tensor, patches: Tensor) -> Tensor:
+    """Each of (N, H, W, 3) crops with an oval of the one before on it. `patches` (N, 4) are centres and radii."""
+    rows, columns = (torch.arange(size, device=crops.device) for size in crops.shape[1:3])
+    x, y, across, down = patches[:, :, None, None].unbind(1)
+    inside = ((columns - x) * down) ** 2 + ((rows[:, None] - y) * across) ** 2 < (across * down) ** 2
+    return torch.where(inside[..., None], crops.roll(1, 0), crops)

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from engines.backend import Priors
 from engines.runner import Arrays
 from engines.skeleton import JOINTS
-from train.networks import PartNet, ScanNet, fold_norms
+from train.networks import PartNet, ScanNet
 from train.priors import SpatialModel
+from train.trunks import fold_norms
 
 
 class Deployed(nn.Module):

@@ -1,9 +1,11 @@
 """The optimisation loop: seeded, and resumable from the last minute's checkpoint."""
 
+import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,16 +16,31 @@ from tqdm import tqdm
 
 from engines.errors import PosestreamError
 from train.crops import HostBatch
+from train.cutting import Cut, Gallery, cut_on_host
 from train.losses import Task
 from train.processes import place, sharing_gradients
+from train.shards import Shards
+from train.steps import STEPS_BEFORE_CAPTURE, Replayed, Step, optimising
 
 CHECKPOINT_SECONDS = 60
 WARM_UP_STEPS = 150
 #: The learning rate holds for this share of the run, then falls in a line to zero.
 HOLD_SHARE = 0.4
+#: On a GPU, a run of this many samples repays compiling the net and moving the pictures there.
+LONG_RUN = 500_000
+#: The pictures may fill this share of the GPU's memory.
+GALLERY_SHARE = 0.4
 
-#: Draws a batch, given a generator, a count and how far the run has come, from 0 to 1.
-Sampler = Callable[[np.random.Generator, int, float], HostBatch]
+_Bar = partial(tqdm, unit_scale=True, mininterval=2)
+
+
+class Sampler(Protocol):
+    data: Shards
+
+    def cut(self, progress: float) -> Cut:
+        """The kind of crops for when the run has come so far, from 0 to 1."""
+
+    def draw(self, random: np.random.Generator, count: int, cut: Cut) -> HostBatch: ...
 
 
 @dataclass(frozen=True)
@@ -34,76 +51,99 @@ class Schedule:
     seed: int
     device: str
     workers: int
+    #: The run is squeezed into this long, if its samples would take longer.
+    seconds: float = math.inf
+
+    def rate(self, step: float, progress: float) -> float:
+        return self.learning_rate * min(1, (step + 1) / WARM_UP_STEPS) * min(1, (1 - progress) / (1 - HOLD_SHARE))
 
 
 class _Batches(Dataset[HostBatch]):
     """A batch depends only on the seed and its place in the run, so a resumed run sees the same ones."""
 
-    def __init__(self, sampler: Sampler, schedule: Schedule) -> None:
-        self.sampler, self.schedule, self.rank = sampler, schedule, place()[0]
+    def __init__(self, sampler: Sampler, schedule: Schedule, cuts: bool) -> None:
+        self.sampler, self.schedule, self.cuts, self.rank = sampler, schedule, cuts, place()[0]
 
     def __getitem__(self, seen: int) -> HostBatch:
         random = np.random.default_rng([self.schedule.seed, seen, self.rank])
-        return self.sampler(random, self.schedule.batch_size, seen / self.schedule.samples)
+        cut = self.sampler.cut(seen / self.schedule.samples)
+        batch = self.sampler.draw(random, self.schedule.batch_size, cut)
+        return batch | {"crops": cut_on_host(self.sampler.data, batch, cut)} if self.cuts else batch
 
 
 def fit(task: Task, sampler: Sampler, schedule: Schedule, checkpoint: Path) -> int:
-    """Train until `schedule.samples` have been seen, from `checkpoint` if it exists. Returns the count."""
+    """Train until the schedule's samples or seconds run out, from `checkpoint` if it exists. Returns the samples."""
     task.to(schedule.device).to(memory_format=torch.channels_last).train()
-    optimiser, seen = task.optimiser(), 0
-    if checkpoint.exists():
-        stored = load_file(checkpoint)
-        task.load_state_dict({name: stored[name] for name in task.state_dict()})
-        seen = int(stored["seen"])
-        _restore_optimiser(optimiser, stored)
-    (rank, processes), shared = place(), sharing_gradients(task)
-    stride = schedule.batch_size * processes
-    batches = DataLoader(
-        _Batches(sampler, schedule),
-        batch_size=None,
-        sampler=range(seen, schedule.samples, stride),
-        num_workers=schedule.workers,
-        pin_memory=schedule.device != "cpu",
-    )
-    saved_at, means = time.monotonic(), dict[str, Tensor]()
-    progress = tqdm(
-        None, checkpoint.stem, schedule.samples, initial=seen, unit_scale=True, mininterval=2, disable=rank > 0
-    )
-    with progress as bar:
-        for step, batch in enumerate(batches):
-            warm = min(1, (seen / stride + 1) / WARM_UP_STEPS)
-            decay = min(1, (1 - seen / schedule.samples) / (1 - HOLD_SHARE))
-            for group in optimiser.param_groups:
-                group["lr"] = schedule.learning_rate * group["factor"] * warm * decay
-            losses = shared({name: array.to(schedule.device, non_blocking=True) for name, array in batch.items()})
-            optimiser.zero_grad()
-            torch.stack(list(losses.values())).sum().backward()
-            nn.utils.clip_grad_norm_(task.parameters(), 10, foreach=True)
-            optimiser.step()
-            seen += stride
-            means = {k: loss.detach().lerp(means.get(k, loss.detach()), 0.99) for k, loss in losses.items()}
-            if step % 20 == 0:  # reading a loss makes the host wait for the GPU
-                bar.set_postfix({name: f"{mean:.3f}" for name, mean in means.items()}, refresh=False)
-            bar.update(stride)
-            if not rank and (seen >= schedule.samples or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-                _save(task, optimiser, seen, checkpoint)
-                saved_at = time.monotonic()
+    (rank, processes), optimiser = place(), task.optimiser()
+    fast = schedule.device == "cuda" and processes == 1 and schedule.samples >= LONG_RUN
+    for group in optimiser.param_groups:
+        group["capturable"] = fast
+    seen, seconds = _resume(task, optimiser, checkpoint) if checkpoint.exists() else (0, 0.0)
+    if seen < schedule.samples and seconds < schedule.seconds:
+        step, cuts = (_fast_step if fast else _plain_step)(task, sampler, optimiser)
+        stride = schedule.batch_size * processes
+        batches = DataLoader(
+            _Batches(sampler, schedule, cuts),
+            batch_size=None,
+            sampler=range(seen, schedule.samples, stride),
+            num_workers=schedule.workers,
+            pin_memory=schedule.device != "cpu",
+        )
+        saved_at = stepped_at = time.monotonic()
+        with _Bar(None, checkpoint.stem, schedule.samples, initial=seen, disable=rank > 0) as bar:
+            for number, batch in enumerate(batches):
+                progress = max(seen / schedule.samples, seconds / schedule.seconds)
+                batch["rate"] = torch.tensor(schedule.rate(seen / stride, progress))
+                losses = step({name: array.to(schedule.device, non_blocking=True) for name, array in batch.items()})
+                if number % 20 == 0:  # reading a loss makes the host wait for the GPU
+                    bar.set_postfix({name: f"{loss:.3f}" for name, loss in losses.items()}, refresh=False)
+                bar.update(stride)
+                now, seen = time.monotonic(), seen + stride
+                seconds, stepped_at = seconds + (now - stepped_at) * (number > STEPS_BEFORE_CAPTURE), now
+                done = seen >= schedule.samples or seconds >= schedule.seconds
+                if not rank and (done or now - saved_at > CHECKPOINT_SECONDS):
+                    _save(task, optimiser, seen, seconds, checkpoint)
+                    saved_at = now
+                if done:
+                    break
     task.cpu().eval()
     return seen
 
 
-def _save(task: nn.Module, optimiser: torch.optim.Optimizer, seen: int, checkpoint: Path) -> None:
+def _plain_step(task: Task, sampler: Sampler, optimiser: torch.optim.Optimizer) -> tuple[Step, bool]:
+    return optimising(sharing_gradients(task), optimiser), True
+
+
+def _fast_step(task: Task, sampler: Sampler, optimiser: torch.optim.Optimizer) -> tuple[Step, bool]:
+    """A compiled step, and whether the host must cut its crops because the pictures do not fit on the GPU."""
+    compiled = torch.compile(task, dynamic=False)
+    if Gallery.bytes_for(sampler.data) > GALLERY_SHARE * torch.cuda.mem_get_info()[1]:
+        return Replayed(optimising(compiled, optimiser)), True
+    cut, kind = torch.compile(Gallery(sampler.data, "cuda").cut, dynamic=False), sampler.cut(1)
+    return Replayed(optimising(lambda batch: compiled(batch | {"crops": cut(batch, kind)}), optimiser)), False
+
+
+def _resume(task: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: Path) -> tuple[int, float]:
+    stored = load_file(checkpoint)
+    task.load_state_dict({name: stored[name] for name in task.state_dict()})
+    if "seconds" not in stored:  # an earlier release's, which ordered the optimiser's state differently
+        return int(stored["seen"]), 0
+    _restore_optimiser(optimiser, stored)
+    return int(stored["seen"]), float(stored["seconds"])
+
+
+def _save(task: nn.Module, optimiser: torch.optim.Optimizer, seen: int, seconds: float, checkpoint: Path) -> None:
     moments = {
         f"optimiser.{index}.{name}": value
         for index, state in optimiser.state_dict()["state"].items()
         for name, value in state.items()
     }
-    tensors = {**task.state_dict(), **moments, "seen": torch.tensor(seen)}
+    tensors = {**task.state_dict(), **moments, "seen": torch.tensor(seen), "seconds": torch.tensor(seconds)}
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise PosestreamError(f"the {checkpoint.stem} net diverged; run again with a lower --learning-rate")
-    partial = checkpoint.with_suffix(".partial")
-    save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial)
-    partial.replace(checkpoint)
+    unfinished = checkpoint.with_suffix(".partial")
+    save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, unfinished)
+    unfinished.replace(checkpoint)
 
 
 def _restore_optimiser(optimiser: torch.optim.Optimizer, stored: dict[str, Tensor]) -> None:

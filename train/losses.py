@@ -1,17 +1,21 @@
 """What the two convnets and their spatial models are trained to do."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from engines.geometry import BAND, STRIDE, WINDOW
 from engines.skeleton import JOINTS, LIMBS, MIXTURE_TYPES, SIGMAS
-from train.crops import Batch, warp
+from train.crops import Batch, occluded, recoloured
 from train.networks import PartNet, ScanNet
 from train.priors import SpatialModel
-from train.scan_samples import CROP
+from train.trunks import rate_factor
 
 Losses = dict[str, Tensor]
+_entropy = functional.binary_cross_entropy_with_logits
 
 #: The priors are logs, and need larger steps than the weights to move at all.
 PRIOR_RATE_FACTOR = 3
@@ -37,15 +41,13 @@ class Task(nn.Module):
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Each group has a `factor` for the learning rate."""
-        trained = [(name, p) for name, p in self.named_parameters() if p.requires_grad]
-        priors = [p for name, p in trained if name.startswith("spatial.")]
-        rest = [p for name, p in trained if not name.startswith("spatial.")]
-        groups = [
-            {"params": [p for p in rest if p.ndim > 1], "weight_decay": 0.05, "factor": 1},
-            {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0, "factor": 1},
-            {"params": priors, "weight_decay": 0, "factor": PRIOR_RATE_FACTOR},
-        ]
-        return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, weight in self.named_parameters():
+            if weight.requires_grad:
+                is_prior, decay = name.startswith("spatial."), 0.05 * (weight.ndim > 1)
+                groups.setdefault((PRIOR_RATE_FACTOR, 0) if is_prior else (rate_factor(name), decay), []).append(weight)
+        listed = [{"params": own, "factor": factor, "weight_decay": decay} for (factor, decay), own in groups.items()]
+        return torch.optim.AdamW(listed, betas=(0.9, 0.99), fused=True)
 
 
 class ScanTask(Task):
@@ -57,7 +59,7 @@ class ScanTask(Task):
 
     def forward(self, batch: Batch) -> Losses:
         # Crops go through the net sixteen to a canvas, so that it sees borders as seldom as in use.
-        canvases = _to_canvases(warp(batch, CROP))
+        canvases = _to_canvases(recoloured(batch["crops"], batch["colours"]))
         with _mixed_precision(canvases):
             logits, extents = map(_from_canvases, self.net(canvases))
         targets, counted, owners = self._targets(batch, logits)
@@ -95,13 +97,13 @@ class ScanTask(Task):
 
 def _focal(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy against soft targets, with the cells that are already right turned down."""
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    entropy = _entropy(logits, targets, reduction="none")
     return entropy * (logits.sigmoid() - targets) ** 2
 
 
 def _to_canvases(crops: Tensor) -> Tensor:
     count, channels, height, width = crops.shape
-    tiled = crops.view(count // 16, 4, 4, channels, height, width).permute(0, 1, 4, 2, 5, 3)
+    tiled = crops.reshape(count // 16, 4, 4, channels, height, width).permute(0, 1, 4, 2, 5, 3)
     return tiled.reshape(count // 16, 4 * height, 4 * width, channels).permute(0, 3, 1, 2)
 
 
@@ -109,6 +111,17 @@ def _from_canvases(maps: Tensor) -> Tensor:
     count, channels, height, width = maps.shape
     tiled = maps.unflatten(3, (4, -1)).unflatten(2, (4, -1)).permute(0, 2, 4, 1, 3, 5)
     return tiled.reshape(16 * count, channels, height // 4, width // 4)
+
+
+class Description(NamedTuple):
+    """A part net's outputs. Maps are flat, with C cells."""
+
+    joints: Tensor  # (N, 17, C) log probabilities
+    filtered: Tensor  # the same, after prior convolution
+    offsets: Tensor  # (N, 17, 2, C)
+    types: Tensor  # (N, 64, C)
+    presence: Tensor
+    box: Tensor
 
 
 class PartTask(Task):
@@ -122,40 +135,56 @@ class PartTask(Task):
     def __init__(self, net: PartNet, spatial: SpatialModel, directions: Tensor) -> None:
         super().__init__()
         self.net, self.spatial = net, spatial
+        #: Describes each window as it was before it was recoloured and occluded.
+        self.teacher: Callable[[Tensor], Description] | None = None
         self.register_buffer("directions", directions)
         self.register_buffer("limbs", torch.tensor(LIMBS), persistent=False)
         self.register_buffer("precision", torch.tensor(SIGMAS.mean() / SIGMAS).float().sqrt(), persistent=False)
         self.register_buffer("around", torch.cartesian_prod(*[torch.arange(-1, 2)] * 2), persistent=False)
 
-    def forward(self, batch: Batch) -> Losses:
-        height, width = (side * 8 // 9 for side in batch["tiles"].shape[1:3])
-        windows = warp(batch, (height, width))
+    def describe(self, windows: Tensor) -> Description:
         with _mixed_precision(windows):
             logits, details, presence, box = self.net(windows)
-        labelled = batch["labelled"]
-        cells, steps, targets = self._neighbourhoods(batch["joints"] / STRIDE, logits)
-        details = details.flatten(2)
-        offsets = details[:, : 2 * len(JOINTS)].unflatten(1, (-1, 2)).gather(3, cells[:, :, None].expand(-1, -1, 2, -1))
-        misses = (offsets.mT - steps).abs().sum(3)
-        losses = {
-            "joints": _map_entropy(logits, cells, targets, labelled),
-            "offsets": _weighted_mean((misses * targets.sqrt()).sum(2) / 2.3 * self.precision, labelled),
-            "types": 0.2 * self._type_entropy(details[:, 2 * len(JOINTS) :], cells, batch),
-            "in_view": functional.binary_cross_entropy_with_logits(presence[:, :-1], labelled, 1 - batch["unknown"]),
-            "person": 0.5 * functional.binary_cross_entropy_with_logits(presence[:, -1], batch["present"]),
-            "box": 8 * _weighted_mean((box - batch["boxes"]).abs().mean(1) / height, batch["boxed"]),
-        }
-        if (height, width) == WINDOW:
+        joints = filtered = logits.flatten(2).log_softmax(2)
+        if windows.shape[2:] == WINDOW:
             # Weighing each joint by whether it is in view keeps guesses from steering their neighbours.
-            beliefs = logits.flatten(2).softmax(2) * presence[:, :-1, None].detach().sigmoid()
-            filtered = self.spatial(logits, beliefs.view_as(logits))
-            losses["filtered"] = 0.7 * _map_entropy(filtered, cells, targets, labelled)
-            losses["joints"] = 0.3 * losses["joints"]
+            beliefs = joints.exp() * presence[:, :-1, None].detach().sigmoid()
+            filtered = self.spatial(logits, beliefs.view_as(logits)).flatten(2).log_softmax(2)
+        offsets, types = details.flatten(2).tensor_split([2 * len(JOINTS)], 1)
+        return Description(joints, filtered, offsets.unflatten(1, (-1, 2)), types, presence, box)
+
+    def forward(self, batch: Batch) -> Losses:
+        crops, labelled, known = batch["crops"], batch["labelled"], 1 - batch["unknown"]
+        own = self.describe(recoloured(occluded(crops, batch["patches"]), batch["colours"]))
+        cells, steps, targets = self._neighbourhoods(batch["joints"] / STRIDE, *crops.shape[1:3])
+        misses = (own.offsets.gather(3, cells[:, :, None].expand(-1, -1, 2, -1)).mT - steps).abs().sum(3)
+        losses = {
+            "joints": _weighted_mean(-(_blended(own).gather(2, cells) * targets).sum(2), labelled),
+            "offsets": _weighted_mean((misses * targets.sqrt()).sum(2) / 2.3 * self.precision, labelled),
+            "types": 0.2 * self._type_entropy(own.types, cells, batch),
+            "in_view": _entropy(own.presence[:, :-1], labelled, known),
+            "person": 0.5 * _entropy(own.presence[:, -1], batch["present"], known.amax(1)),
+            "box": _box_error(own.box, batch["boxes"], batch["boxed"]) / crops.shape[1],
+        }
+        if self.teacher:
+            losses["taught"] = self._disagreement(own, self.teacher(crops.permute(0, 3, 1, 2).float()), batch)
         return losses
 
-    def _neighbourhoods(self, joints: Tensor, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _disagreement(self, own: Description, taught: Description, batch: Batch) -> Tensor:
+        """The same losses with the teacher's outputs as labels, which it has for every joint and every person."""
+        odds, likely = taught.filtered.exp(), taught.presence.sigmoid()
+        weights = torch.maximum(likely[:, :-1] * likely[:, -1:], batch["labelled"])
+        misses = (own.offsets - taught.offsets).abs().sum(2) * self.precision[:, None]
+        return (
+            _weighted_mean((odds * (taught.filtered - _blended(own) + misses)).sum(2), weights)
+            + _entropy(own.presence[:, :-1], likely[:, :-1])
+            + 0.5 * _entropy(own.presence[:, -1], likely[:, -1])
+            + 0.5 * _box_error(own.box, taught.box, batch["upright"] * likely[:, -1]) / WINDOW[0]
+        )
+
+    def _neighbourhoods(self, joints: Tensor, window_height: int, window_width: int) -> tuple[Tensor, Tensor, Tensor]:
         """The 3x3 cells around each joint: flat indices (N, 17, 9), steps to the joint, and shares."""
-        height, width = maps.shape[2:]
+        height, width = window_height // STRIDE, window_width // STRIDE
         x, y = (joints.floor().long()[:, :, None] + self.around).unbind(3)
         steps = joints[:, :, None] - torch.stack([x, y], 3) - 0.5
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
@@ -173,5 +202,10 @@ class PartTask(Task):
         return _weighted_mean(entropy, batch["labelled"][:, joint] * batch["labelled"][:, parent])
 
 
-def _map_entropy(logits: Tensor, cells: Tensor, targets: Tensor, labelled: Tensor) -> Tensor:
-    return _weighted_mean(-(logits.flatten(2).log_softmax(2).gather(2, cells) * targets).sum(2), labelled)
+def _blended(description: Description) -> Tensor:
+    """The joint maps that are scored: mostly the filtered ones, which the tracker reads."""
+    return 0.3 * description.joints + 0.7 * description.filtered
+
+
+def _box_error(boxes: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    return 8 * _weighted_mean((boxes - targets).abs().mean(1), weights)

@@ -1,80 +1,15 @@
 """The scan net and the part net. Both take BGR values from 0 to 255, shaped (N, 3, H, W)."""
 
-from itertools import pairwise
-from typing import Any
-
-import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_weights
 
 from engines.geometry import STRIDE
 from engines.skeleton import COARSE_PARTS, JOINTS, LIMBS, MIXTURE_TYPES
+from train.trunks import Transformer, conv_block, mobilenet, resnet
 
-BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-
-
-def conv_block(inputs: int, outputs: int, kernel: int = 1, activate: bool = True) -> nn.Sequential:
-    layers = [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
-    return nn.Sequential(*layers, *[nn.ReLU(inplace=True)] * activate)
-
-
-def normalised_convs(net: nn.Module) -> list[tuple[str, nn.Conv2d, str, nn.BatchNorm2d]]:
-    """Each convolution that a batch norm follows, with that norm and both their names."""
-    layers = [(name, m) for name, m in net.named_modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
-    return [
-        (conv_name, conv, norm_name, norm)
-        for (conv_name, conv), (norm_name, norm) in pairwise(layers)
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-    ]
-
-
-def fold_norms(net: nn.Module) -> None:
-    """Merge every batch norm into its convolution, in place."""
-    for _, conv, name, norm in normalised_convs(net):
-        assert norm.running_mean is not None and norm.running_var is not None
-        conv.weight, conv.bias = fuse_conv_bn_weights(
-            conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        )
-        net.set_submodule(name, getattr(norm, "act", nn.Identity()))  # timm's norms hold the activation
-
-
-class Trunk(nn.Module):
-    """MobileNetV4 and a feature pyramid. Returns features at stride 8 and at stride 32.
-
-    `weights` is "imagenet" (from the hub), "random", or a safetensors file. The layers down to
-    stride 4 are frozen: they cost a fifth of a training step and hold 1% of the weights.
-    """
-
-    def __init__(self, weights: str, middle: int, width: int, depth: int) -> None:
-        super().__init__()
-        overlay = {} if weights in ("imagenet", "random") else {"file": weights}
-        backbone: Any = timm.create_model(BACKBONE, pretrained=weights != "random", pretrained_cfg_overlay=overlay)
-        self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1, backbone.blocks[0])
-        self.stages = nn.ModuleList(backbone.blocks[1:4])
-        self._freeze_stem(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
-        self.from32 = conv_block(128, middle, activate=False)
-        self.from16 = conv_block(96, middle, activate=False)
-        self.from8 = conv_block(64, width, activate=False)
-        self.mix16 = nn.Sequential(conv_block(middle, middle, 3), conv_block(middle, width, activate=False))
-        self.mix8 = nn.Sequential(*(conv_block(width, width, 3) for _ in range(depth)))
-
-    @torch.no_grad()
-    def _freeze_stem(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
-        fold_norms(self.stem)
-        self.stem.requires_grad_(False)
-        weight, bias = self.stem.get_parameter("0.weight"), self.stem.get_parameter("0.bias")
-        weight.div_(torch.tensor(std)[:, None, None])
-        bias.sub_((weight * torch.tensor(mean)[:, None, None]).sum((1, 2, 3)))
-        weight.copy_(weight.flip(1) / 255)
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        at8 = self.stages[0](self.stem(images))
-        at16 = self.stages[1](at8)
-        at32 = self.stages[2](at16)
-        mixed = self.mix16(self.from16(at16) + functional.interpolate(self.from32(at32), scale_factor=2.0))
-        return self.mix8(self.from8(at8) + functional.interpolate(mixed, scale_factor=2.0)), at32
+DEFAULT_SIZE = "fast"
+#: Each size of part net: its trunk, and the trunk's width, by which stored weights are told apart.
+SIZES = {"fast": (mobilenet, 64), "accurate": (resnet, 96), "teacher": (Transformer, 192)}
 
 
 class ScanNet(nn.Module):
@@ -86,7 +21,7 @@ class ScanNet(nn.Module):
 
     def __init__(self, weights: str = "random") -> None:
         super().__init__()
-        self.trunk = Trunk(weights, middle=64, width=48, depth=1)
+        self.trunk = mobilenet(weights, width=48, middle=64, depth=1)
         self.head = nn.Conv2d(48, 1 + len(COARSE_PARTS) + 4, 1)
         nn.init.normal_(self.head.weight, std=0.01)
         self.head.get_parameter("bias").data[:-4] = -4.0
@@ -104,13 +39,14 @@ class PartNet(nn.Module):
     each joint is in view and that anyone is there; and `box` (N, 4) in window pixels.
     """
 
-    def __init__(self, weights: str = "random") -> None:
+    def __init__(self, weights: str = "random", size: str = DEFAULT_SIZE) -> None:
         super().__init__()
-        self.trunk = Trunk(weights, middle=96, width=64, depth=2)
-        self.joints = nn.Conv2d(64, len(JOINTS), 1)
-        self.details = nn.Conv2d(64, 2 * len(JOINTS) + MIXTURE_TYPES * len(LIMBS), 1)
-        self.edges = nn.Conv2d(64, 8, 1)
-        self.context = conv_block(128, 128)
+        trunk, width = SIZES[size]
+        self.trunk = trunk(weights, width)
+        self.joints = nn.Conv2d(width, len(JOINTS), 1)
+        self.details = nn.Conv2d(width, 2 * len(JOINTS) + MIXTURE_TYPES * len(LIMBS), 1)
+        self.edges = nn.Conv2d(width, 8, 1)
+        self.context = conv_block(self.trunk.coarse_width, 128)
         self.presence = nn.Sequential(nn.Linear(128 + len(JOINTS), 128), nn.ReLU(), nn.Linear(128, len(JOINTS) + 1))
         for head in (self.joints, self.details, self.edges):
             nn.init.normal_(head.weight, std=0.01)

@@ -3,14 +3,17 @@
 import numpy as np
 
 from engines.geometry import WINDOW, box_overlap, centres, sizes, windows_around
-from engines.skeleton import JOINTS, MIRROR
+from engines.skeleton import MIRROR
 from train.coco import UNKNOWN
-from train.crops import HostBatch, View, cut_tile, empty_batch
+from train.crops import HostBatch, View, crop_batch
 from train.shards import FEWEST_JOINTS, Shards
 
-EMPTY_SHARE = 0.1
+EMPTY_SHARE = 0.08
+#: Of the empty windows.
+LOOKALIKE_SHARE = 0.8
 CUT_SHARE = 0.15
-ROTATED_SHARE = 0.3
+ROTATED_SHARE = 0.4
+OCCLUDED_SHARE = 0.4
 #: A box says little about a person turned further than this, in radians.
 UPRIGHT = 0.2
 #: A person reaches beyond the box of their joints by about this share of its longer side.
@@ -18,66 +21,75 @@ FLESH = 0.04
 
 
 def part_batch(
-    data: Shards, lookalikes: np.ndarray, random: np.random.Generator, count: int, shape: tuple[int, int]
+    data: Shards,
+    people: np.ndarray,
+    lookalikes: np.ndarray,
+    random: np.random.Generator,
+    count: int,
+    shape: tuple[int, int],
 ) -> HostBatch:
-    """Draw `count` windows. `lookalikes` is (M, 5): a picture and a box that fooled the scan net.
+    """Draw `count` windows on `people`. `lookalikes` is (M, 5): a picture and a box that fooled the scan net.
 
-    Adds `joints` (N, 17, 2), `labelled` and `unknown` (N, 17), `boxes` (N, 4), `boxed` (N,) and
-    `present` (N,), in window pixels.
+    The labels, in window pixels, are `joints` (N, 17, 2), `labelled` and `unknown` (N, 17), `boxes` and
+    `patches` (N, 4), and the flags `present`, `upright` and `boxed` (N,).
     """
-    batch = empty_batch(random, count, shape)
-    flags = (len(JOINTS),)
-    labels = {"joints": (*flags, 2), "labelled": flags, "unknown": flags, "boxes": (4,), "boxed": (), "present": ()}
-    batch |= {name: np.zeros((count, *each), np.float32) for name, each in labels.items()}
-    for index in range(count):
-        background = _background(data, lookalikes, random) if random.random() < EMPTY_SHARE else None
-        if background is not None:
-            picture, view = data.picture(background[0]), _view_of(background[1], random, shape)
-        else:
-            person = random.choice(data.posed_people)
-            picture, box, keypoints = data.picture(data.image_of[person]), data.boxes[person], data.keypoints[person]
-            unknown = keypoints[:, 2] == UNKNOWN
-            if unknown.any():
-                box = box + FLESH * sizes(box).max() * np.array([-1, -1, 1, 1])
-            if random.random() < CUT_SHARE:
-                picture, box, keypoints = _cut_off_below(picture, box, keypoints, random)
-            view = _view_of(box, random, shape)
-            keypoints = keypoints[MIRROR] if view.mirrored else keypoints
-            joints = batch["joints"][index] = view.to_crop(keypoints[:, :2])
-            batch["labelled"][index] = (keypoints[:, 2] > 0) & ((joints >= 0) & (joints < shape[::-1])).all(1)
-            batch["boxes"][index] = view.boxes_to_crop(box)
-            batch["unknown"][index] = unknown[MIRROR] if view.mirrored else unknown
-            batch["boxed"][index] = abs(view.angle) < UPRIGHT and not unknown.any()
-            batch["present"][index] = 1
-        batch["matrices"][index] = cut_tile(picture, view, batch["tiles"][index])
-    return batch
+    person = random.choice(people, count)
+    pictures, boxes, keypoints = data.image_of[person], data.boxes[person], data.keypoints[person]
+    partial = (keypoints[..., 2] == UNKNOWN).any(1)
+    boxes += FLESH * (partial & data.posed[person])[:, None] * sizes(boxes).max(1, keepdims=True) * (-1, -1, 1, 1)
+    keypoints[~data.posed[person], :, 2] = UNKNOWN
+    bottoms = _cut_off_below(boxes, keypoints, random)
+    present = np.ones(count, bool)
+    for index in np.flatnonzero(random.random(count) < EMPTY_SHARE):
+        if background := _background(data, lookalikes, random):
+            (pictures[index], boxes[index]), keypoints[index], bottoms[index], present[index] = background, 0, np.inf, 0
+    view = _views_of(boxes, random, shape)
+    keypoints[view.mirrored] = keypoints[view.mirrored][:, MIRROR]
+    joints, upright = view.to_crop(keypoints[..., :2]), present & (np.abs(view.angle) < UPRIGHT)
+    radii = random.uniform(0.06, 0.25, (count, 2)) * (present & (random.random(count) < OCCLUDED_SHARE))[:, None]
+    return crop_batch(
+        random,
+        pictures,
+        view.matrix(),
+        bottoms=bottoms,
+        patches=np.hstack([random.random((count, 2)) * shape[::-1], radii * shape[0]]),
+        joints=joints,
+        labelled=(keypoints[..., 2] > 0) & ((joints >= 0) & (joints < shape[::-1])).all(2),
+        unknown=keypoints[..., 2] == UNKNOWN,
+        boxes=view.boxes_to_crop(boxes[:, None])[:, 0],
+        present=present,
+        upright=upright,
+        boxed=upright & ~partial,
+    )
 
 
-def _view_of(box: np.ndarray, random: np.random.Generator, shape: tuple[int, int]) -> View:
-    scale = windows_around(box)[2] * WINDOW[0] / shape[0] * np.exp(random.normal(0, 0.15))
-    centre = centres(box) + random.normal(0, 0.06, 2) * sizes(box)
-    angle = random.normal(0, 0.4) if random.random() < ROTATED_SHARE else 0.0
-    return View(centre, scale, shape, angle, random.random() < 0.5)
+def _views_of(boxes: np.ndarray, random: np.random.Generator, shape: tuple[int, int]) -> View:
+    count = len(boxes)
+    scale = windows_around(boxes)[:, 2] * WINDOW[0] / shape[0] * np.exp(random.normal(0, 0.18, count))
+    centre = centres(boxes) + random.normal(0, 0.06, (count, 2)) * sizes(boxes)
+    angle = random.normal(0, 0.45, count) * (random.random(count) < ROTATED_SHARE)
+    return View(centre, scale, shape, angle, random.random(count) < 0.5)
 
 
-def _cut_off_below(
-    picture: np.ndarray, box: np.ndarray, keypoints: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """End the picture part of the way down the person, as a webcam does."""
-    bottom = int(box[1] + random.uniform(0.3, 0.8) * (box[3] - box[1]))
-    kept = (keypoints[:, 2] > 0) & (keypoints[:, 1] < bottom)
-    if kept.sum() < FEWEST_JOINTS or bottom - box[1] < 32 or bottom < 1:
-        return picture, box, keypoints
-    cut = np.array([*box[:3], bottom])
-    if kept[5:7].all():  # with both shoulders left, the box narrows as much as the joints' extent does
-        before, after = keypoints[keypoints[:, 2] > 0, 0], keypoints[kept, 0]
-        cut[[0, 2]] += after.min() - before.min(), after.max() - before.max()
-    return picture[:bottom], cut, keypoints * kept[:, None]
+def _cut_off_below(boxes: np.ndarray, keypoints: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """End some pictures part of the way down the person, as a webcam does. Changes the labels; returns the ends."""
+    bottoms = np.floor(boxes[:, 1] + random.uniform(0.3, 0.8, len(boxes)) * sizes(boxes)[:, 1])
+    labelled = keypoints[..., 2] > 0
+    kept = labelled & (keypoints[..., 1] < bottoms[:, None])
+    cut = (random.random(len(boxes)) < CUT_SHARE) & (kept.sum(1) >= FEWEST_JOINTS)
+    cut &= (bottoms - boxes[:, 1] >= 32) & (bottoms >= 1)
+    narrowed = cut & kept[:, 5:7].all(1)  # with both shoulders left, the box narrows as much as the joints' extent does
+    before, after = (np.where(mask, keypoints[..., 0], np.nan)[narrowed] for mask in (labelled, kept))
+    boxes[narrowed, 0] += np.nanmin(after, 1) - np.nanmin(before, 1)
+    boxes[narrowed, 2] += np.nanmax(after, 1) - np.nanmax(before, 1)
+    boxes[cut, 3] = bottoms[cut]
+    keypoints[cut[:, None] & labelled & ~kept] = 0
+    return np.where(cut, bottoms, np.inf)
 
 
 def _background(data: Shards, lookalikes: np.ndarray, random: np.random.Generator) -> tuple[int, np.ndarray] | None:
     """A picture and a box with nobody in it, or None if the draw hit someone."""
-    if len(lookalikes) and random.random() < 0.8:
+    if len(lookalikes) and random.random() < LOOKALIKE_SHARE:
         image, *box = random.choice(lookalikes)
         return int(image), np.array(box)
     image = int(random.choice(data.complete_pictures))

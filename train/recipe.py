@@ -1,6 +1,7 @@
 """A whole training run, stage by stage, in a work folder that a later run can carry on from."""
 
 import logging
+import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from torch import distributed
 
 from engines.errors import PosestreamError
 from tracker.model import JAIN2014, MANIFEST, NETS, TWO_STAGE, Model, files_of, load_model, weights_file
@@ -17,11 +19,13 @@ from train.jain2014.samples import DetectorSampler, frontal_people
 from train.jain2014.task import DetectorTask
 from train.lookalikes import mine_lookalikes
 from train.loop import Sampler, Schedule, fit
-from train.losses import ScanTask, Task
+from train.losses import PartTask, ScanTask, Task
+from train.networks import DEFAULT_SIZE
 from train.processes import joined, leader_first, place
 from train.shards import Shards
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
-from train.weights import read_compact, restore_weights
+from train.teaching import load_teacher, people_to_teach
+from train.weights import read_compact, restore_weights, stored_size
 from train.work_folder import prepare
 
 log = logging.getLogger("posestream")
@@ -43,7 +47,11 @@ class Recipe:
     work: Path
     start: str | None
     architecture: str | None
+    size: str | None
+    teacher: str | None
+    unlabelled: tuple[Path, ...]
     backbone: str
+    minutes: float | None
     scan_samples: int
     part_samples: int
     batch_size: int
@@ -63,7 +71,7 @@ def train(recipe: Recipe) -> None:
         raise PosestreamError(f"{recipe.start}: is a {start.architecture} model, not {architecture}")
     with joined(device):
         with leader_first():
-            prepare(recipe.work, recipe.data, recipe.tune, recipe.images, recipe.start)
+            prepare(recipe.work, recipe.data, recipe.tune, recipe.images, recipe.start, recipe.unlabelled)
         if recipe.until == "pack":
             return
         run, leader = _Run(recipe, Shards([recipe.work / "train"]), start, device), place()[0] == 0
@@ -96,7 +104,7 @@ class _Run:
             tune, record = Shards([recipe.work / "tune"]), self._record(len(data.posed_people))
             assemble(scan, part, tune, recipe.seed, record, start, folder)
 
-        scan = scan_task(data, _backbone(recipe, "scan"))
+        scan = scan_task(data, _backbone(recipe, "scan", bool(start)))
         if start:
             restore_weights(scan, start.folder / weights_file("scan"))
         self._fit("scan", scan, ScanSampler(data), recipe.scan_samples)
@@ -105,12 +113,24 @@ class _Run:
         with leader_first():
             lookalikes = _lookalikes(recipe, scan, data, self._seen["scan"], self._device)
         _set_up_torch(recipe.seed)
-        part = part_task(data, _backbone(recipe, "part"))
-        if start:
-            restore_weights(part, start.folder / weights_file("part"))
-        small_share = SMALL_WINDOW_SHARE if self._device == "cpu" and not start else 0
-        self._fit("part", part, PartSampler(data, lookalikes, small_share), recipe.part_samples)
+        part = self._train_part_net(lookalikes)
         return write
+
+    def _train_part_net(self, lookalikes: np.ndarray) -> PartTask:
+        recipe, data, people = self._recipe, self._data, self._data.posed_people
+        stored = self._start.folder / weights_file("part") if self._start else None
+        size = recipe.size or (stored_size(stored) if stored else DEFAULT_SIZE)
+        if stored and stored_size(stored) != size:
+            stored, self._seen["part"] = None, 0
+        task = part_task(data, _backbone(recipe, "part", bool(stored)), size)
+        if stored:
+            restore_weights(task, stored)
+        if recipe.teacher:
+            task.teacher, people = load_teacher(recipe.teacher, data, self._device), people_to_teach(data)
+        whole_windows = stored or recipe.teacher or recipe.minutes or size == "teacher" or self._device != "cpu"
+        sampler = PartSampler(data, people, lookalikes, 0 if whole_windows else SMALL_WINDOW_SHARE)
+        self._fit("part", task, sampler, recipe.part_samples)
+        return task
 
     def train_detectors(self) -> Callable[[Path], None]:
         task, people = DetectorTask(), frontal_people(self._data)
@@ -130,7 +150,10 @@ class _Run:
         recipe = self._recipe
         spare_cores = 0 if self._device == "cpu" else max(cv2.getNumberOfCPUs() // place()[1] - 1, 1)
         workers = spare_cores if recipe.workers is None else recipe.workers
-        schedule = Schedule(samples, recipe.batch_size, recipe.learning_rate, recipe.seed, self._device, workers)
+        seconds = 60 * (recipe.minutes or math.inf)
+        schedule = Schedule(
+            samples, recipe.batch_size, recipe.learning_rate, recipe.seed, self._device, workers, seconds
+        )
         self._seen[name] = self._seen.get(name, 0) + fit(task, sampler, schedule, recipe.work / f"{name}.safetensors")
 
     def _record(self, people: int) -> dict[str, Any]:
@@ -140,13 +163,19 @@ class _Run:
 def _set_up_torch(seed: int) -> None:
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     cv2.setNumThreads(0)  # its threads would compete with torch's, and do not survive a fork
 
 
 def _check(recipe: Recipe) -> None:
     if recipe.batch_size % 16:
         raise PosestreamError("--batch-size must be a multiple of 16")
+    if recipe.size == "teacher" and recipe.until == "model":
+        raise PosestreamError("--size teacher is too slow to track with; add --until part, then name its work folder")
+    if recipe.unlabelled and not recipe.teacher and recipe.until != "pack":
+        raise PosestreamError("--unlabelled needs a --teacher to label its people")
+    if recipe.minutes and distributed.is_torchelastic_launched():
+        raise PosestreamError("--minutes is for a single process")
     if recipe.output.is_file():
         raise PosestreamError(f"{recipe.output}: is a file, but a model is a folder")
     files = [MANIFEST, *(file for architecture in NETS for file in files_of(architecture))]
@@ -164,9 +193,9 @@ def _device(choice: str) -> str:
     return "cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-def _backbone(recipe: Recipe, net: str) -> str:
+def _backbone(recipe: Recipe, net: str, restored: bool) -> str:
     """Weights that are about to be replaced are not worth a download."""
-    return "random" if recipe.start or (recipe.work / f"{net}.safetensors").exists() else recipe.backbone
+    return "random" if restored or (recipe.work / f"{net}.safetensors").exists() else recipe.backbone
 
 
 def _lookalikes(recipe: Recipe, scan: ScanTask, data: Shards, scan_samples: int, device: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from engines.errors import PosestreamError
 from engines.geometry import sizes
+from tracker.sources.photos import read_photo
 from train.coco import UNKNOWN, LabelledImage
 
 SHARD_BYTES = 16 << 20
@@ -61,6 +62,8 @@ def _fill_shards(images: list[LabelledImage]) -> Iterator[list[tuple[bytes, Labe
 
 def _encoded(image: LabelledImage) -> tuple[bytes, LabelledImage]:
     data = image.path.read_bytes()
+    if image.path.suffix.lower() in (".heic", ".heif"):  # OpenCV does not read these
+        data = cv2.imencode(".jpg", read_photo(image.path))[1].tobytes()
     picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     if picture is None:
         raise PosestreamError(f"{image.path}: not a picture, or damaged")
@@ -110,6 +113,12 @@ class Shards:
     def people(self, image: int) -> slice:
         """Where a picture's people are in `boxes`, `keypoints` and `posed`."""
         return slice(self._first[image], self._first[image + 1])
+
+    def padded_people(self, images: np.ndarray, fewest: int) -> tuple[np.ndarray, np.ndarray]:
+        """(N, K) indices of each picture's people, and which of them are not padding."""
+        first, counts = self._first[images, None], np.diff(self._first)[images, None]
+        real = np.arange(max(counts.max(), fewest)) < counts
+        return (first + np.arange(real.shape[1])) * real, real
 
     def picture(self, image: int) -> np.ndarray:
         """(H, W, 3) BGR."""

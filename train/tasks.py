@@ -7,11 +7,12 @@ import torch
 
 from engines.geometry import WINDOW
 from train.crops import HostBatch
+from train.cutting import Cut
 from train.losses import PartTask, ScanTask
-from train.networks import PartNet, ScanNet
+from train.networks import DEFAULT_SIZE, PartNet, ScanNet
 from train.part_samples import part_batch
 from train.priors import limb_directions, part_priors, scan_priors
-from train.scan_samples import scan_batch
+from train.scan_samples import CROP, scan_batch
 from train.shards import Shards
 
 #: Windows of this size cost less than half as much, and teach nearly as much early in a run.
@@ -22,24 +23,30 @@ def scan_task(data: Shards, backbone: str) -> ScanTask:
     return ScanTask(ScanNet(backbone), scan_priors(data))
 
 
-def part_task(data: Shards, backbone: str) -> PartTask:
-    return PartTask(PartNet(backbone), part_priors(data), torch.tensor(limb_directions(data)))
+def part_task(data: Shards, backbone: str, size: str = DEFAULT_SIZE) -> PartTask:
+    return PartTask(PartNet(backbone, size), part_priors(data), torch.tensor(limb_directions(data)))
 
 
 @dataclass
 class ScanSampler:
     data: Shards
 
-    def __call__(self, random: np.random.Generator, count: int, progress: float) -> HostBatch:
+    def cut(self, progress: float) -> Cut:
+        return Cut(CROP, smooth=True)
+
+    def draw(self, random: np.random.Generator, count: int, cut: Cut) -> HostBatch:
         return scan_batch(self.data, random, count)
 
 
 @dataclass
 class PartSampler:
     data: Shards
+    people: np.ndarray
     lookalikes: np.ndarray
     small_share: float  # of the run, trained on small windows
 
-    def __call__(self, random: np.random.Generator, count: int, progress: float) -> HostBatch:
-        shape = SMALL_WINDOW if progress < self.small_share else WINDOW
-        return part_batch(self.data, self.lookalikes, random, count, shape)
+    def cut(self, progress: float) -> Cut:
+        return Cut(SMALL_WINDOW if progress < self.small_share else WINDOW)
+
+    def draw(self, random: np.random.Generator, count: int, cut: Cut) -> HostBatch:
+        return part_batch(self.data, self.people, self.lookalikes, random, count, cut.shape)

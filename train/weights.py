@@ -1,6 +1,6 @@
 """A convnet's one weights file, which its ONNX graphs read and training resumes from.
 
-It is a safetensors file: the folded layers in fp16, and the batch norms and priors in fp32.
+It is a safetensors file: the folded layers in fp16 (large ones in int8), and the batch norms and priors in fp32.
 """
 
 import json
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
-from train.networks import PartNet, ScanNet, normalised_convs
+from train.networks import SIZES, PartNet, ScanNet
+from train.trunks import normalised_convs
 
 #: int8 weights use 7 bits. With 8, sums overflow on CPUs that have AVX2 but no VNNI.
 WEIGHT_LEVELS = 63
@@ -21,19 +22,25 @@ LARGE, STEPS = 100_000, ".steps"
 
 
 def store_weights(task: ScanTask | PartTask, file: Path) -> None:
-    folded = {name: weight.half() for name, weight in Deployed(task.net).state_dict().items()}
+    folded = compacted(Deployed(task.net).state_dict())
     file.write_bytes(save({name: tensor.contiguous() for name, tensor in (task.state_dict() | folded).items()}))
 
 
+def stored_size(file: Path) -> str:
+    """The size of the part net in a weights file or a checkpoint."""
+    width = load_file(file)["net.joints.weight"].shape[1]
+    return next(size for size, (_, own) in SIZES.items() if own == width)
+
+
 def restore_weights(task: ScanTask | PartTask, file: Path) -> None:
-    stored = load_file(file)
+    stored = read_compact(file)
     task.load_state_dict({name: stored[name] for name in task.state_dict()})
     restore_net(task.net, file)
 
 
 def restore_net(net: ScanNet | PartNet, file: Path) -> None:
     """Load the net alone, and take its batch norms back out of its convolutions."""
-    stored = load_file(file)
+    stored = read_compact(file)
     net.load_state_dict({name: stored[f"net.{name}"] for name in net.state_dict()})
     with torch.no_grad():
         for _, conv, _, norm in normalised_convs(net):
@@ -43,15 +50,20 @@ def restore_net(net: ScanNet | PartNet, file: Path) -> None:
 
 
 def store_compact(net: nn.Module, file: Path) -> None:
-    """For a net without norms: its large layers in int8, with a step for each output, and the rest in fp16."""
+    """For a net without norms."""
+    file.write_bytes(save(compacted(net.state_dict())))
+
+
+def compacted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Large layers in int8, with a step for each output, and the rest in fp16."""
     tensors = {}
-    for name, weight in net.state_dict().items():
+    for name, weight in weights.items():
         if weight.numel() < LARGE:
             tensors[name] = weight.half()
         else:
             steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8) / WEIGHT_LEVELS
             tensors[name], tensors[name + STEPS] = (weight / steps).round().to(torch.int8), steps
-    file.write_bytes(save(tensors))
+    return tensors
 
 
 def read_compact(file: Path) -> dict[str, Tensor]:

@@ -10,12 +10,20 @@ import numpy as np
 from engines.errors import PosestreamError
 from train.coco import LabelledImage, annotation_file, read_coco
 from train.shards import FEWEST_JOINTS, are_posed, pack
+from train.unlabelled import find_people
 
 #: Without a tuning set, this share of the pictures is held out for the rescorer.
 HELD_OUT_SHARE = 0.07
 
 
-def prepare(work: Path, data: tuple[Path, ...], tune: Path | None, images: Path | None, start: str | None) -> None:
+def prepare(
+    work: Path,
+    data: tuple[Path, ...],
+    tune: Path | None,
+    images: Path | None,
+    start: str | None,
+    unlabelled: tuple[Path, ...],
+) -> None:
     """Pack the data, unless that has been done. A folder that holds anything else is refused."""
     record, packed = work / "posestream-run.json", (work / "train").is_dir()
     if not data:
@@ -24,6 +32,7 @@ def prepare(work: Path, data: tuple[Path, ...], tune: Path | None, images: Path 
         return
     files = [annotation_file(path) for path in (*data, tune) if path]
     run = {"labels": [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], "from": start}
+    run |= {"unlabelled": [str(folder.resolve()) for folder in unlabelled]} if unlabelled else {}
     ours = record.is_file() and (not packed or json.loads(record.read_bytes()) == run)
     if work.is_dir() and any(work.iterdir()) and not ours:
         raise PosestreamError(f"{work}: holds other files or another run; name a new folder with --work")
@@ -35,6 +44,7 @@ def prepare(work: Path, data: tuple[Path, ...], tune: Path | None, images: Path 
     if not (any(map(_has_pose, training)) and any(map(_has_pose, tuning))):
         needs = f"a picture of someone with {FEWEST_JOINTS} joints or more, from a set with all 17"
         raise PosestreamError(f"training and tuning each need {needs}")
+    training += [image for folder in unlabelled for image in find_people(folder)]
     work.mkdir(parents=True, exist_ok=True)
     record.write_text(json.dumps(run))
     shutil.rmtree(work / "tune", ignore_errors=True)  # left by a run that failed while packing

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,10 +11,12 @@ from engines.backend import SOURCES
 from engines.cpu.openvino_runner import open_runner
 from engines.cpu.priors import convolve_priors
 from engines.skeleton import JOINTS
+from tests.machine import needs_gpu
 from tracker import PosestreamError
 from tracker.model import load_model, weights_file
 from train.coco import read_coco
-from train.crops import View, cut_tile, empty_batch, warp
+from train.crops import View, crop_batch
+from train.cutting import Cut, Gallery, cut_on_host
 from train.deploy import Deployed, TorchRunner, deployed_priors
 from train.evaluate import evaluate, keypoint_ap
 from train.loop import Schedule, fit
@@ -22,6 +25,7 @@ from train.priors import factorise, smoothed_histogram
 from train.rescorer import Rescorer, fit_rescorer
 from train.shards import Shards, pack
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
+from train.teaching import load_teacher
 from train.weights import restore_weights
 
 TASKS = {"scan": scan_task, "part": part_task}
@@ -40,18 +44,44 @@ def test_shards_give_back_pictures_and_labels(labelled, shards):
         np.testing.assert_array_equal(shards.keypoints[shards.people(index)], image.keypoints)
 
 
+@pytest.mark.parametrize("smooth", [False, True])
 @pytest.mark.parametrize(("scale", "angle", "mirrored"), [(0.5, 0, False), (1.3, 0.6, True), (3, -0.3, False)])
-def test_a_label_stays_on_its_pixel_through_augmentation(scale, angle, mirrored):
-    picture, spot = np.zeros((300, 400, 3), np.uint8), np.array([210.5, 140.5])
+def test_a_label_stays_on_its_pixel_through_augmentation(scale, angle, mirrored, smooth):
+    picture, spot = np.zeros((300, 400, 3), np.uint8), np.array([[210.5, 140.5]])
     cv2.circle(picture, (210, 140), 6, (255, 255, 255), -1)
-    view, batch = (
-        View(np.array([200.0, 150.0]), scale, (96, 64), angle, mirrored),
-        empty_batch(np.random.default_rng(0), 1, (96, 64)),
-    )
-    batch["matrices"][0], batch["colours"][0] = cut_tile(picture, view, batch["tiles"][0]), np.eye(3, 4)
-    crop = warp({name: torch.from_numpy(array) for name, array in batch.items()}, (96, 64))[0, 0].numpy()
+    view = View(np.array([200.0, 150.0]), scale, (96, 64), angle, mirrored)
+    batch = crop_batch(np.random.default_rng(0), np.array([0]), view.matrix()[None])
+    crop = cut_on_host(SimpleNamespace(picture=lambda _: picture), batch, Cut(view.shape, smooth))[0, ..., 0]
     centroid = ((np.mgrid[:96, :64][::-1] + 0.5) * crop).sum((1, 2)) / crop.sum()
-    np.testing.assert_allclose(centroid, view.to_crop(spot), atol=0.2)
+    np.testing.assert_allclose(centroid, view.to_crop(spot)[0], atol=0.2)
+
+
+def sampler_for(net, data):
+    return ScanSampler(data) if net == "scan" else PartSampler(data, data.posed_people, np.zeros((0, 5)), 0)
+
+
+def tensors_of(sampler, count):
+    batch = sampler.draw(np.random.default_rng(0), count, sampler.cut(1))
+    batch["crops"] = cut_on_host(sampler.data, batch, sampler.cut(1))
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("net", TASKS)
+def test_the_gallery_cuts_what_the_host_does(shards, net, device):
+    sampler = sampler_for(net, shards)
+    batch = {name: tensor.to(device) for name, tensor in tensors_of(sampler, 32).items()}
+    errors = (Gallery(shards, device).cut(batch, sampler.cut(1)).int() - batch["crops"]).abs()
+    assert errors.max() <= 2 and batch["crops"].float().std() > 20
+
+
+def test_a_teacher_pulls_towards_its_own_outputs(shards):
+    task, batch = part_task(shards, "random"), tensors_of(sampler_for("part", shards), 8)
+    batch["patches"][:], batch["colours"][:] = 0, torch.eye(3, 4)
+    task.teacher = load_teacher("fast", shards, "cpu")
+    ignorant = task.eval()(batch)["taught"]
+    restore_weights(task, load_model("fast").folder / weights_file("part"))
+    assert task(batch)["taught"] < 0.6 < 4 < ignorant
 
 
 def test_priors_start_as_the_histogram_of_steps():
@@ -81,33 +111,36 @@ def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net):
         )
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("net", TASKS)
-def test_a_few_steps_lower_the_loss(shards, tmp_path, net):
+def test_a_few_steps_lower_the_loss(shards, tmp_path, monkeypatch, net, device):
     torch.manual_seed(0)
-    task, sampler = (
-        TASKS[net](shards, "random"),
-        ScanSampler(shards) if net == "scan" else PartSampler(shards, np.zeros((0, 5)), 0),
-    )
-    batch = sampler(np.random.default_rng(0), 16, 0)
+    task, sampler = TASKS[net](shards, "random"), sampler_for(net, shards)
+    batch, drawn = tensors_of(sampler, 16), sampler.draw(np.random.default_rng(0), 16, sampler.cut(1))
+    sampler.draw, before = lambda *_: drawn, sum(task(batch).values()).item()
+    monkeypatch.setattr("train.loop.LONG_RUN", 0)
+    fit(task, sampler, Schedule(16 * 12, 16, 0.03, 0, device, 0), tmp_path / "net.safetensors")
+    assert sum(task.train()(batch).values()).item() < 0.9 * before
 
-    def loss():
-        return sum(task.train()({name: torch.from_numpy(array) for name, array in batch.items()}).values()).item()
 
-    before = loss()
-    fit(task, lambda *_: batch, Schedule(16 * 12, 16, 0.03, 0, "cpu", 0), tmp_path / "net.safetensors")
-    assert loss() < 0.9 * before
+def test_a_run_ends_when_its_time_is_up(shards, tmp_path):
+    task, schedule = scan_task(shards, "random"), Schedule(10**6, 16, 0.01, 0, "cpu", 0, seconds=0.2)
+    seen = fit(task, ScanSampler(shards), schedule, tmp_path / "net")
+    assert 0 < seen < schedule.samples
+    assert fit(task, ScanSampler(shards), schedule, tmp_path / "net") == seen
 
 
 def test_a_killed_run_resumes_to_the_same_weights(shards, tmp_path, monkeypatch):
     def run(name, dies_at=2.0):
-        def sampler(random, count, progress):
-            if progress >= dies_at:
-                raise KeyboardInterrupt
-            return ScanSampler(shards)(random, count, progress)
+        class Dying(ScanSampler):
+            def cut(self, progress):
+                if progress >= dies_at:
+                    raise KeyboardInterrupt
+                return super().cut(progress)
 
         torch.manual_seed(0)
         task = scan_task(shards, "random")
-        fit(task, sampler, Schedule(64, 16, 0.01, 0, "cpu", 0), tmp_path / name)
+        fit(task, Dying(shards), Schedule(64, 16, 0.01, 0, "cpu", 0), tmp_path / name)
         return task.state_dict()
 
     monkeypatch.setattr("train.loop.CHECKPOINT_SECONDS", 0)
@@ -154,7 +187,7 @@ def test_a_set_with_fewer_joints_teaches_only_those(labelled, tmp_path):
     pack(whole + fewer, tmp_path / "shards")
     data = Shards([tmp_path / "shards"])
     assert set(data.complete_pictures) == set(data.image_of[data.boxed_people]) == set(range(len(whole)))
-    batch = part_batch(data, np.zeros((0, 5)), np.random.default_rng(0), 32, (192, 128))
+    batch = part_batch(data, data.posed_people, np.zeros((0, 5)), np.random.default_rng(0), 32, (192, 128))
     partial = batch["unknown"].any(1)
     assert partial.any() and (batch["unknown"][partial] == [1] * 5 + [0] * 12).all()
     assert not batch["boxed"][partial].any() and not batch["labelled"][partial, :5].any()

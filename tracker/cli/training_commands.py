@@ -21,6 +21,13 @@ _COUNT = click.IntRange(0)
 @click.option("--work", type=PATH, metavar="DIR", help="For shards and checkpoints.  [default: OUTPUT.work]")
 @click.option("--from", "start", metavar="NAME|DIR", help="Carry on from this model's weights.")
 @click.option("--architecture", type=click.Choice(list(NETS)), help="[default: that of --from, or two-stage]")
+@click.option(
+    "--size",
+    type=click.Choice(["fast", "accurate", "teacher"]),
+    help="The part net's.  [default: that of --from, or fast]",
+)
+@click.option("--teacher", metavar="NAME|DIR", help="A model or work folder, whose part net teaches this one.")
+@click.option("--unlabelled", type=PATH, multiple=True, metavar="DIR", help="Photos for the teacher to label.")
 @click.option("--backbone", default="imagenet", help="imagenet (a download), random, or a .safetensors file.")
 @click.option("--scan-samples", type=_COUNT, metavar="N", default=1_000_000, help="Crops for the scan net.")
 @click.option(
@@ -30,6 +37,7 @@ _COUNT = click.IntRange(0)
     default=2_000_000,
     help="Windows for the part net, or crops for jain2014.",
 )
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), metavar="M", help="The most for each net.")
 @click.option("--batch-size", type=click.IntRange(16), metavar="N", default=48, help="A multiple of 16.")
 @click.option("--learning-rate", type=click.FloatRange(0, min_open=True), metavar="R", default=2e-3)
 @click.option("--seed", type=_COUNT, metavar="N", default=0)

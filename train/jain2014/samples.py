@@ -7,7 +7,8 @@ import numpy as np
 from engines.chains import CELL, CHAIN, MAPPED, SHOULDERS
 from engines.errors import PosestreamError
 from engines.skeleton import MIRROR
-from train.crops import HostBatch, View, cut_tile, empty_batch
+from train.crops import HostBatch, View, crop_batch
+from train.cutting import Cut
 from train.jain2014.network import WINDOW
 from train.shards import Shards
 
@@ -52,14 +53,17 @@ class DetectorSampler:
     data: Shards
     people: np.ndarray
 
-    def __call__(self, random: np.random.Generator, count: int, progress: float) -> HostBatch:
-        batch, shape = empty_batch(random, count, CROP), (count, len(CHAIN), DRAWN)
-        batch |= {"targets": np.zeros(shape, np.float32), "counted": np.zeros(shape, np.float32)}
+    def cut(self, progress: float) -> Cut:
+        return Cut(CROP, smooth=True)
+
+    def draw(self, random: np.random.Generator, count: int, cut: Cut) -> HostBatch:
+        pictures, matrices, shape = np.zeros(count, np.int64), np.zeros((count, 2, 3)), (count, len(CHAIN), DRAWN)
+        batch = crop_batch(random, pictures, matrices, targets=np.zeros(shape), counted=np.zeros(shape))
         batch["cells"] = np.zeros((*shape, 2), np.int64)
         for index in range(count):
             draw = self._anywhere if random.random() < EMPTY_SHARE else self._someone
             image, view, own_box, keypoints = draw(random)
-            batch["matrices"][index] = cut_tile(self.data.picture(image), view, batch["tiles"][index])
+            batch["pictures"][index], batch["matrices"][index] = image, view.matrix()
             boxes = view.boxes_to_crop(self.data.boxes[self.data.people(image)])
             counted = _within(view.boxes_to_crop(own_box)) | ~_within(boxes)
             squared = ((_CENTRES - view.to_crop(keypoints[:, None, :2])) ** 2).sum(2)

@@ -5,9 +5,8 @@ from typing import cast
 import torch
 from torch.nn import functional
 
-from train.crops import Batch, warp
+from train.crops import Batch, recoloured
 from train.jain2014.network import Detector, Detectors, local_contrast_normalised
-from train.jain2014.samples import CROP
 from train.losses import Losses, Task
 
 L2 = 1e-5
@@ -21,7 +20,8 @@ class DetectorTask(Task):
         self.net = Detectors()
 
     def forward(self, batch: Batch) -> Losses:
-        normalised, losses = local_contrast_normalised(warp(batch, CROP), self.net.surround), {}
+        crops = recoloured(batch["crops"], batch["colours"])
+        normalised, losses = local_contrast_normalised(crops, self.net.surround), {}
         has_bf16 = normalised.is_cuda or torch.cpu.get_capabilities().get("avx512_bf16", False)
         for index, name in enumerate(("face", "shoulder", "elbow", "wrist")):
             with torch.autocast(normalised.device.type, torch.bfloat16, enabled=has_bf16):

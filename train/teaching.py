@@ -1,0 +1,40 @@
+"""A trained part net as the teacher of another."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from engines.errors import PosestreamError
+from engines.geometry import BAND, sizes
+from tracker.model import MANIFEST, TWO_STAGE, load_model, weights_file
+from train.losses import Description
+from train.shards import Shards
+from train.tasks import part_task
+from train.trunks import fold_norms
+from train.weights import restore_weights, stored_size
+
+
+def load_teacher(name: str, data: Shards, device: str) -> Callable[[Tensor], Description]:
+    """`name` is a model, or a work folder that holds a part net's checkpoint."""
+    file = Path(name) / weights_file("part")
+    if file.is_file() and not file.with_name(MANIFEST).exists():
+        task, stored = part_task(data, "random", stored_size(file)), load_file(file)
+        task.load_state_dict({key: stored[key] for key in task.state_dict()})
+    else:
+        model = load_model(name)
+        if model.architecture != TWO_STAGE:
+            raise PosestreamError(f"{name}: has no part net to teach with")
+        file = model.folder / file.name
+        task = part_task(data, "random", stored_size(file))
+        restore_weights(task, file)
+    fold_norms(task.eval())
+    return task.requires_grad_(False).to(device).to(memory_format=torch.channels_last).describe
+
+
+def people_to_teach(data: Shards) -> np.ndarray:
+    """Those with a pose, and those with only a box who are large enough to see."""
+    return np.flatnonzero(data.posed | (sizes(data.boxes).max(1) >= 1.25 * BAND) & (sizes(data.boxes).min(1) >= 2))
