@@ -34,14 +34,14 @@ def command_output(*command: object) -> Iterator[str]:
     yield from (f"Exit status {done.returncode}.", "```", *done.stdout.splitlines()[-60:], "```")
 
 
-def gpu_tracker(**options: Any) -> tuple[PoseTracker, str]:
+def gpu_tracker(model: str, **options: Any) -> tuple[PoseTracker, str]:
     """On TensorRT, or else on the stand-in; and a line that says which."""
     try:
-        tracker = PoseTracker(engine="tensorrt", **options)
+        tracker = PoseTracker(model, engine="tensorrt", **options)
     except PosestreamError as error:
         from benchmarks.torch_stand_in import stand_in_engine
 
-        tracker = PoseTracker(engine=stand_in_engine(load_model(DEFAULT_MODEL), open_gpu()), **options)
+        tracker = PoseTracker(engine=stand_in_engine(load_model(model), open_gpu()), **options)
         return tracker, f"**Stand-in**: the nets ran in PyTorch on {tracker.engine.reason}, because {error}."
     return tracker, f"Engine: {tracker.engine}."
 
@@ -72,8 +72,8 @@ def timed_row(name: str, run: Callable[[Any, float], Any], frames: list[Any], co
     return f"| {name} | {p50:.2f} | {p99:.2f} | {np.mean(people[-count:]):.1f} |"
 
 
-def latency(count: int, with_peer: bool = True) -> Iterator[str]:
-    (tracker, label), frames = gpu_tracker(), crowd_frames(min(count, 40))
+def latency(model: str, count: int, with_peer: bool = True) -> Iterator[str]:
+    (tracker, label), frames = gpu_tracker(model), crowd_frames(min(count, 40))
     yield from (label, "", "| 1080p, host frame to host poses | p50, ms | p99, ms | People |", "|---|---|---|---|")
     for name, inputs in (("pinned NV12", [pinned_nv12(tracker, frame) for frame in frames]), ("NumPy BGR", frames)):
         tracker.reset()
@@ -83,9 +83,9 @@ def latency(count: int, with_peer: bool = True) -> Iterator[str]:
         yield timed_row("YOLO26n-pose with random weights, NumPy BGR", lambda frame, _: peer(frame), frames, count)
 
 
-def many_sources(sources: int, count: int, size: tuple[int, int] = (1280, 720)) -> Iterator[str]:
+def many_sources(model: str, sources: int, count: int, size: tuple[int, int] = (1280, 720)) -> Iterator[str]:
     """Each source has a thread and a tracker, as in `posestream track`. Its frames are on the GPU already."""
-    owner, label = gpu_tracker()
+    owner, label = gpu_tracker(model)
     frames = [owner.engine.backend.load(cv2.resize(frame[:540, :960], size)) for frame in crowd_frames(min(count, 40))]
 
     def follow(_: int) -> float:
@@ -109,15 +109,15 @@ def yolo(in_tensorrt: bool) -> Callable[[np.ndarray], np.ndarray]:
         return yolo_pipeline(net, gpu, graphs=in_tensorrt)
 
 
-def same_ap(coco: Path) -> Iterator[str]:
+def same_ap(model: str, coco: Path) -> Iterator[str]:
     from train.evaluate import evaluate
 
-    for tracker in (gpu_tracker(min_score=0.01)[0], PoseTracker(engine="cpu", min_score=0.01)):
+    for tracker in (gpu_tracker(model, min_score=0.01)[0], PoseTracker(model, engine="cpu", min_score=0.01)):
         yield f"- {tracker.engine}: {evaluate(tracker, coco)['AP']} AP on {coco.name}"
 
 
-def same_ids(clip: Path) -> Iterator[str]:
-    trackers = gpu_tracker()[0], PoseTracker(engine="cpu")
+def same_ids(model: str, clip: Path) -> Iterator[str]:
+    trackers = gpu_tracker(model)[0], PoseTracker(model, engine="cpu")
     on_gpu, on_cpu = ([result.ids.tolist() for result, _ in each.follow(open_source(str(clip)))] for each in trackers)
     same = sum(a == b for a, b in zip(on_gpu, on_cpu, strict=True))
     yield f"The same ids in {same} of {len(on_cpu)} frames of {clip.name}."
@@ -128,15 +128,16 @@ def same_ids(clip: Path) -> Iterator[str]:
 @click.option("--clip", type=PATH, default=DEMO_CLIP, help="For comparing ids with the CPU engine's.")
 @click.option("--coco", type=PATH, help="A COCO keypoint file or folder, for comparing AP.")
 @click.option("--frames", default=1000, help="How many to time.")
-def main(output: Any, clip: Path, coco: Path | None, frames: int) -> None:
+@click.option("--model", default=DEFAULT_MODEL, show_default=True)
+def main(output: Any, model: str, clip: Path, coco: Path | None, frames: int) -> None:
     sanitizer = ("compute-sanitizer", "--error-exitcode", 1, "--tool")
     parts: dict[str, Callable[[], Iterator[str]]] = {
         "Machine": partial(command_output, sys.executable, "-m", "tracker", "doctor"),
         "Tests": partial(command_output, *PYTEST, TESTS),
-        "Latency": partial(latency, frames),
-        "Many sources": partial(many_sources, 64, frames // 10),
-        "Ids against the CPU engine": partial(same_ids, clip),
-        **({"AP against the CPU engine": partial(same_ap, coco)} if coco else {}),
+        "Latency": partial(latency, model, frames),
+        "Many sources": partial(many_sources, model, 64, frames // 10),
+        "Ids against the CPU engine": partial(same_ids, model, clip),
+        **({"AP against the CPU engine": partial(same_ap, model, coco)} if coco else {}),
         **{
             f"compute-sanitizer {tool}": partial(command_output, *sanitizer, tool, *PYTEST, TESTS / "test_kernels.py")
             for tool in ("memcheck", "racecheck")

@@ -16,6 +16,10 @@ import click
 import numpy as np
 from matplotlib.figure import Figure
 
+from tracker import PoseTracker
+from train.coco import read_coco
+from train.evaluate import evaluate, keypoint_ap
+
 HERE = Path(__file__).parent
 #: A peer's cost hardly depends on the frame, so it is stopped after this many seconds.
 PEER_SECONDS = 2.5
@@ -32,7 +36,8 @@ with tracker.PoseTracker(engine="cpu") as poses:
         print(json.dumps(poses.update(picture, time or index / 50).to_dict()), flush=True)
 """
 _COPY, _ENCODE = "-an -c copy", "-an -preset veryfast -vf"
-_TILED = "split=9,xstack=grid=3x3"
+#: Which of MediaPipe's landmarks are the COCO joints.
+_LANDMARKS = [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28]
 #: Each scene's clip, how many more times it is played, and how it is saved.
 SCENES = {
     "cars_nobody": ("clips/cars_nobody.mp4", 0, _COPY),
@@ -43,7 +48,7 @@ SCENES = {
     "lab_portrait": ("clips/lab_portrait.mp4", 1, _COPY),
     "tud_campus": ("tracking/tud_campus.mp4", 3, _COPY),
     "adl_rundle_6": ("tracking/adl_rundle_6.mp4", 0, _COPY),
-    "tud_campus, 3x3": ("tracking/tud_campus.mp4", 0, f"{_ENCODE} {_TILED}"),
+    "tud_campus, 5x3": ("tracking/tud_campus.mp4", 0, f"{_ENCODE} split=15,xstack=grid=5x3"),
     "photos": ("coco_val_mini/images", 0, ""),
     "park_two, 720p, to overlay": ("clips/park_two.mp4", 2, f"{_ENCODE} scale=1280:720"),
 }
@@ -117,6 +122,20 @@ def _print_tables(results: dict[str, dict[str, Run]]) -> None:
         click.echo(f"| {name} | {np.median(first):.1f} | {np.median(megabytes):.0f} | {megabytes.max():.0f} |")
 
 
+def _print_accuracies(coco: Path, mediapipe: list[str]) -> None:
+    """At the settings that were timed. YOLO's weights are random."""
+    document, images = read_coco(coco)
+    lines = subprocess.run([*mediapipe, coco / "images"], capture_output=True, check=True).stdout.splitlines()
+    found = [
+        {"image_id": image.id, "category_id": 1, "keypoints": joints.ravel().tolist(), "score": joints[:, 2].mean()}
+        for image, line in zip(sorted(images, key=lambda image: image.path), lines, strict=True)
+        for joints in np.reshape(json.loads(line)["people"], (-1, 33, 3))[:, _LANDMARKS] * (*image.size, 1)
+    ]
+    with PoseTracker(engine="cpu") as tracker:
+        figures = evaluate(tracker, coco)["AP"], keypoint_ap(document, found)["AP"]
+    click.echo("\nAP on the photos: posestream {}, MediaPipe {}".format(*figures))
+
+
 def _plot(results: dict[str, dict[str, Run]], path: Path) -> None:
     figure = Figure((8, 5.5), layout="constrained")
     axes, rows = figure.subplots(), np.arange(len(results))
@@ -168,6 +187,7 @@ def main(
             ]
             results[scene] = {name: Run(*median) for name, median in zip(commands, np.median(runs, 0), strict=True)}
     _print_tables(results)
+    _print_accuracies(data / "coco_val_mini", mediapipe)
     if plot:
         _plot(results, plot)
 

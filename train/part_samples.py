@@ -14,6 +14,8 @@ LOOKALIKE_SHARE = 0.8
 CUT_SHARE = 0.15
 ROTATED_SHARE = 0.4
 OCCLUDED_SHARE = 0.4
+#: People smaller than this in their picture, in pixels, are blurred in a window, and are drawn less often.
+SHARP = 110
 #: A box says little about a person turned further than this, in radians.
 UPRIGHT = 0.2
 #: A person reaches beyond the box of their joints by about this share of its longer side.
@@ -33,7 +35,9 @@ def part_batch(
     The labels, in window pixels, are `joints` (N, 17, 2), `labelled` and `unknown` (N, 17), `boxes` and
     `patches` (N, 4), and the flags `present`, `upright` and `boxed` (N,).
     """
-    person = random.choice(people, count)
+    drawn = random.choice(people, 4 * count)
+    odds = (sizes(data.boxes[drawn]).max(1) / SHARP).clip(0.4, 1).astype(float)
+    person = random.choice(drawn, count, replace=False, p=odds / odds.sum())
     pictures, boxes, keypoints = data.image_of[person], data.boxes[person], data.keypoints[person]
     partial = (keypoints[..., 2] == UNKNOWN).any(1)
     boxes += FLESH * (partial & data.posed[person])[:, None] * sizes(boxes).max(1, keepdims=True) * (-1, -1, 1, 1)

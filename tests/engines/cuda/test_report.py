@@ -12,7 +12,7 @@ from tracker.model import load_model
 
 
 def test_the_benchmark_has_about_eight_people_from_either_kind_of_frame(tensorrt):
-    label, *_, nv12, bgr = latency(2, with_peer=False)
+    label, *_, nv12, bgr = latency("fast", 2, with_peer=False)
     assert label.startswith("Engine: tensorrt")
     assert all(4 <= float(row.split("|")[-2]) <= 10 for row in (nv12, bgr))
 
@@ -29,5 +29,5 @@ def test_the_stand_ins_nets_are_the_models():
 
 
 def test_many_sources_share_one_engine(stand_in):
-    *_, line = many_sources(2, 1, (160, 90))
+    *_, line = many_sources("fast", 2, 1, (160, 90))
     assert re.fullmatch(r"2 sources with \d\.\d people each: \d+ frames per second in all\.", line)
