@@ -1,15 +1,21 @@
 """The scan net and the part net. Both take BGR values from 0 to 255, shaped (N, 3, H, W)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from engines.geometry import STRIDE
 from engines.skeleton import COARSE_PARTS, JOINTS, LIMBS, MIXTURE_TYPES
-from train.trunks import Transformer, conv_block, mobilenet, resnet
+from train.trunks import FeaturePyramid, Transformer, conv_block, mobilenet, resnet
 
 DEFAULT_SIZE = "fast"
 #: Each size of part net: its trunk, and the trunk's width, by which stored weights are told apart.
-SIZES = {"fast": (mobilenet, 64), "accurate": (resnet, 96), "teacher": (Transformer, 192)}
+SIZES: dict[str, tuple[Callable[[str, int], FeaturePyramid | Transformer], int]] = {
+    "fast": (mobilenet, 64),
+    "accurate": (resnet, 96),
+    "teacher": (Transformer, 192),
+}
 
 
 class ScanNet(nn.Module):
@@ -42,7 +48,7 @@ class PartNet(nn.Module):
     def __init__(self, weights: str = "random", size: str = DEFAULT_SIZE) -> None:
         super().__init__()
         trunk, width = SIZES[size]
-        self.trunk = trunk(weights, width)
+        self.trunk: FeaturePyramid | Transformer = trunk(weights, width)
         self.joints = nn.Conv2d(width, len(JOINTS), 1)
         self.details = nn.Conv2d(width, 2 * len(JOINTS) + MIXTURE_TYPES * len(LIMBS), 1)
         self.edges = nn.Conv2d(width, 8, 1)

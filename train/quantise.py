@@ -34,13 +34,15 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
     grids = {name: _activation_grid(*span) for name, span in _ranges(model, activations, calibration).items()}
     if reads_bytes:
         grids[convs[0].input[0]] = np.array(PICTURE_STEP), np.uint8
+    pools = [node for node in graph.node if node.op_type == "MaxPool" and node.output[0] in grids]
+    grids |= {node.input[0]: grids[node.output[0]] for node in pools}
     for node in convs:
         largest = np.abs(weights[node.input[1]]).max((1, 2, 3))
         grids[node.input[1]] = np.maximum(largest, 1e-8) / WEIGHT_LEVELS, np.int8
     nodes, done = [], set()
     for node in graph.node:
         for index, name in enumerate(node.input):
-            if name in grids and (node in convs or node in sums):
+            if name in grids and (node in convs or node in sums or node in pools):
                 if name not in done:
                     nodes += _round_trip(graph, name, *grids[name])
                     done.add(name)

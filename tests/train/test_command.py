@@ -9,6 +9,9 @@ from safetensors.numpy import load_file
 
 from tests.machine import needs_gpu
 from tracker.model import load_model
+from train.shards import Shards
+from train.teaching import people_to_teach
+from train.weights import stored_size
 
 FEW_STEPS = ("--scan-samples", "64", "--part-samples", "64", "--batch-size", "16")
 
@@ -29,6 +32,20 @@ def test_carrying_on_from_a_model_keeps_what_it_knows(posestream, labelled, tmp_
     before, after = (load_model(name).manifest["training"]["samples"]["part"] for name in ("fast", tmp_path / "more"))
     assert after == before + 64
     assert json.loads(posestream("eval", labelled, "--model", "more", "--json").stdout)["AP50"] > 45
+
+
+def test_a_teacher_labels_photos_for_a_larger_net(posestream, labelled, tmp_path):
+    common = labelled, "--from", "fast", "--backbone", "random", "--scan-samples", 0, "--part-samples", 16
+    common += "--batch-size", 16, "--device", "cpu"
+    photos = "--unlabelled", labelled / "images"
+    assert "needs a --teacher" in posestream("train", *common, *photos, "-o", "larger", status=1).stderr
+    posestream("train", *common, "-o", "teacher", "--size", "teacher", "--until", "part")
+    options = "-o", "larger", "--size", "accurate", "--teacher", "teacher.work", "--until", "part"
+    assert "taught=" in posestream("train", *common, *photos, *options).stderr
+    assert stored_size(tmp_path / "larger.work/part.safetensors") == "accurate"
+    data = Shards([tmp_path / "larger.work/train"])
+    assert (len(data), len(data.complete_pictures)) == (11, 5)
+    assert len(people_to_teach(data)) >= len(data.posed_people) + 6
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

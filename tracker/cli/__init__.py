@@ -5,6 +5,7 @@ import signal
 import sys
 
 import click
+import cv2
 
 from engines.errors import PosestreamError
 from tracker.cli.batch import batch
@@ -31,6 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    cv2.setNumThreads(1)  # its helpers spin after every window, on the cores that the nets need
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that outputs are finished, as after Ctrl-C
     try:
         sys.exit(posestream.main(arguments, "posestream", standalone_mode=False))
