@@ -27,9 +27,13 @@ def _cell_centres(maps: Tensor) -> tuple[Tensor, Tensor]:
     return columns[None], rows[:, None]
 
 
-def _mixed_precision(images: Tensor) -> torch.autocast:
-    """bf16 on a GPU. On a CPU it is slower than fp32 for these nets."""
-    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda)
+def _cpu_has_bf16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def mixed_precision(images: Tensor, dense: bool) -> torch.autocast:
+    """bf16 on a GPU. On a CPU that has it, it is faster only for `dense` nets, with no depthwise convolutions."""
+    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda or (dense and _cpu_has_bf16()))
 
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -60,7 +64,7 @@ class ScanTask(Task):
     def forward(self, batch: Batch) -> Losses:
         # Crops go through the net sixteen to a canvas, so that it sees borders as seldom as in use.
         canvases = _to_canvases(recoloured(batch["crops"], batch["colours"]))
-        with _mixed_precision(canvases):
+        with mixed_precision(canvases, dense=False):
             logits, extents = map(_from_canvases, self.net(canvases))
         targets, counted, owners = self._targets(batch, logits)
         filtered = self.spatial(logits, logits.sigmoid())[:, 0]
@@ -135,6 +139,7 @@ class PartTask(Task):
     def __init__(self, net: PartNet, spatial: SpatialModel, directions: Tensor) -> None:
         super().__init__()
         self.net, self.spatial = net, spatial
+        self._dense = all(layer.groups == 1 for layer in net.modules() if isinstance(layer, nn.Conv2d))
         #: Describes each window as it was before it was recoloured and occluded.
         self.teacher: Callable[[Tensor], Description] | None = None
         self.register_buffer("directions", directions)
@@ -143,7 +148,7 @@ class PartTask(Task):
         self.register_buffer("around", torch.cartesian_prod(*[torch.arange(-1, 2)] * 2), persistent=False)
 
     def describe(self, windows: Tensor) -> Description:
-        with _mixed_precision(windows):
+        with mixed_precision(windows, self._dense):
             logits, details, presence, box = self.net(windows)
         joints = filtered = logits.flatten(2).log_softmax(2)
         if windows.shape[2:] == WINDOW:

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from train.crops import Batch, recoloured
 from train.jain2014.network import Detector, Detectors, local_contrast_normalised
-from train.losses import Losses, Task
+from train.losses import Losses, Task, mixed_precision
 
 L2 = 1e-5
 #: Shares of the learning rate. A unit with 8,192 inputs needs smaller steps.
@@ -22,9 +22,8 @@ class DetectorTask(Task):
     def forward(self, batch: Batch) -> Losses:
         crops = recoloured(batch["crops"], batch["colours"])
         normalised, losses = local_contrast_normalised(crops, self.net.surround), {}
-        has_bf16 = normalised.is_cuda or torch.cpu.get_capabilities().get("avx512_bf16", False)
         for index, name in enumerate(("face", "shoulder", "elbow", "wrist")):
-            with torch.autocast(normalised.device.type, torch.bfloat16, enabled=has_bf16):
+            with mixed_precision(normalised, dense=True):
                 logits = cast(Detector, self.net.parts[index]).at(normalised, batch["cells"][:, index])
             targets, counted = batch["targets"][:, index], batch["counted"][:, index]
             losses[name] = functional.binary_cross_entropy_with_logits(logits.float(), targets, counted)
