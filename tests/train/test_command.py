@@ -17,10 +17,16 @@ FEW_STEPS = ("--scan-samples", "64", "--part-samples", "64", "--batch-size", "16
 
 
 def test_from_labels_to_a_model_that_tracks(posestream, labelled, tmp_path):
-    posestream("train", labelled, "-o", "model", "--backbone", "random", *FEW_STEPS)
+    taught = "--size", "accurate", "--teacher", "fast", "--unlabelled", labelled / "images"
+    assert "taught=" in posestream("train", labelled, "-o", "model", "--backbone", "random", *taught, *FEW_STEPS).stderr
+    assert stored_size(tmp_path / "model/part.safetensors") == "accurate"
+    data = Shards([tmp_path / "model.work/train"])
+    assert (len(data), len(data.complete_pictures)) == (11, 5)
+    assert len(people_to_teach(data)) >= len(data.posed_people) + 6
     assert load_model(tmp_path / "model").manifest["training"]["samples"] == {"scan": 64, "part": 64}
     assert len(posestream("track", labelled / "images", "--model", "model").stdout.splitlines()) == 6
     assert not any(b"site-packages" in file.read_bytes() for file in (tmp_path / "model").iterdir())
+    assert "needs a --teacher" in posestream("train", labelled, "-o", "other", *taught[4:], status=1).stderr
     assert "holds a model already" in posestream("train", labelled, "-o", "model", status=1).stderr
     assert "another run" in posestream("train", labelled, "-o", "other", "--work", "model", status=1).stderr
 
@@ -32,20 +38,6 @@ def test_carrying_on_from_a_model_keeps_what_it_knows(posestream, labelled, tmp_
     before, after = (load_model(name).manifest["training"]["samples"]["part"] for name in ("fast", tmp_path / "more"))
     assert after == before + 64
     assert json.loads(posestream("eval", labelled, "--model", "more", "--json").stdout)["AP50"] > 45
-
-
-def test_a_teacher_labels_photos_for_a_larger_net(posestream, labelled, tmp_path):
-    common = labelled, "--from", "fast", "--backbone", "random", "--scan-samples", 0, "--part-samples", 16
-    common += "--batch-size", 16, "--device", "cpu"
-    photos = "--unlabelled", labelled / "images"
-    assert "needs a --teacher" in posestream("train", *common, *photos, "-o", "larger", status=1).stderr
-    posestream("train", *common, "-o", "teacher", "--size", "teacher", "--until", "part")
-    options = "-o", "larger", "--size", "accurate", "--teacher", "teacher.work", "--until", "part"
-    assert "taught=" in posestream("train", *common, *photos, *options).stderr
-    assert stored_size(tmp_path / "larger.work/part.safetensors") == "accurate"
-    data = Shards([tmp_path / "larger.work/train"])
-    assert (len(data), len(data.complete_pictures)) == (11, 5)
-    assert len(people_to_teach(data)) >= len(data.posed_people) + 6
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -84,6 +84,15 @@ def test_a_teacher_pulls_towards_its_own_outputs(shards):
     assert task(batch)["taught"] < 0.6 < 4 < ignorant
 
 
+def test_a_transformers_checkpoint_teaches(shards, tmp_path):
+    task, sampler = part_task(shards, "random", "teacher"), sampler_for("part", shards)
+    fit(task, sampler, Schedule(2, 2, 1e-3, 0, "cpu", 0), tmp_path / "part.safetensors")
+    windows = tensors_of(sampler, 2)["crops"].permute(0, 3, 1, 2).float()
+    taught = load_teacher(str(tmp_path), shards, "cpu")(windows)
+    torch.testing.assert_close(taught.filtered, task.describe(windows).filtered, atol=0.1, rtol=0)
+    assert taught.filtered.shape == (2, 17, 24 * 16) and not taught.filtered.requires_grad
+
+
 def test_priors_start_as_the_histogram_of_steps():
     histogram = smoothed_histogram(np.random.default_rng(0).normal((3, -2), 1, (5000, 2)), 7)
     vertical, horizontal = factorise(histogram)
