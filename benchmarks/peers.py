@@ -16,10 +16,6 @@ import click
 import numpy as np
 from matplotlib.figure import Figure
 
-from tracker import PoseTracker
-from train.coco import read_coco
-from train.evaluate import evaluate, keypoint_ap
-
 HERE = Path(__file__).parent
 #: A peer's cost hardly depends on the frame, so it is stopped after this many seconds.
 PEER_SECONDS = 2.5
@@ -48,6 +44,7 @@ SCENES = {
     "lab_portrait": ("clips/lab_portrait.mp4", 1, _COPY),
     "tud_campus": ("tracking/tud_campus.mp4", 3, _COPY),
     "adl_rundle_6": ("tracking/adl_rundle_6.mp4", 0, _COPY),
+    "tud_campus, 3x3": ("tracking/tud_campus.mp4", 0, f"{_ENCODE} split=9,xstack=grid=3x3"),
     "tud_campus, 5x3": ("tracking/tud_campus.mp4", 0, f"{_ENCODE} split=15,xstack=grid=5x3"),
     "photos": ("coco_val_mini/images", 0, ""),
     "park_two, 720p, to overlay": ("clips/park_two.mp4", 2, f"{_ENCODE} scale=1280:720"),
@@ -124,6 +121,10 @@ def _print_tables(results: dict[str, dict[str, Run]]) -> None:
 
 def _print_accuracies(coco: Path, mediapipe: list[str]) -> None:
     """At the settings that were timed. YOLO's weights are random."""
+    from tracker import PoseTracker  # late, as a child's peak memory counts from its parent's
+    from train.coco import read_coco
+    from train.evaluate import evaluate, keypoint_ap
+
     document, images = read_coco(coco)
     lines = subprocess.run([*mediapipe, coco / "images"], capture_output=True, check=True).stdout.splitlines()
     found = [
@@ -131,9 +132,9 @@ def _print_accuracies(coco: Path, mediapipe: list[str]) -> None:
         for image, line in zip(sorted(images, key=lambda image: image.path), lines, strict=True)
         for joints in np.reshape(json.loads(line)["people"], (-1, 33, 3))[:, _LANDMARKS] * (*image.size, 1)
     ]
+    click.echo(f"\nAP on the photos\nMediaPipe: {keypoint_ap(document, found)['AP']}")
     with PoseTracker(engine="cpu") as tracker:
-        figures = evaluate(tracker, coco)["AP"], keypoint_ap(document, found)["AP"]
-    click.echo("\nAP on the photos: posestream {}, MediaPipe {}".format(*figures))
+        click.echo(f"posestream: {evaluate(tracker, coco)['AP']}")
 
 
 def _plot(results: dict[str, dict[str, Run]], path: Path) -> None:

@@ -63,7 +63,7 @@ def part_batch(
         boxes=view.boxes_to_crop(boxes[:, None])[:, 0],
         present=present,
         upright=upright,
-        boxed=upright & ~partial,
+        boxed=upright & ~partial & data.posed[person],  # a box without joints may be a crowd's
     )
 
 

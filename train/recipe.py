@@ -24,7 +24,7 @@ from train.networks import DEFAULT_SIZE
 from train.processes import joined, leader_first, place
 from train.shards import Shards
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
-from train.teaching import load_teacher, people_to_teach
+from train.teaching import load_teacher, people_to_teach, teacher_file
 from train.weights import read_compact, restore_weights, stored_size
 from train.work_folder import prepare
 
@@ -119,7 +119,11 @@ class _Run:
     def _train_part_net(self, lookalikes: np.ndarray) -> PartTask:
         recipe, data, people = self._recipe, self._data, self._data.posed_people
         stored = self._start.folder / weights_file("part") if self._start else None
-        size = recipe.size or (stored_size(stored) if stored else DEFAULT_SIZE)
+        checkpoint = recipe.work / weights_file("part")
+        latest = checkpoint if checkpoint.exists() else stored
+        size = recipe.size or (stored_size(latest) if latest else DEFAULT_SIZE)
+        if checkpoint.exists() and stored_size(checkpoint) != size:
+            raise PosestreamError(f"{recipe.work}: holds a part net of another size; name a new folder with --work")
         if stored and stored_size(stored) != size:
             stored, self._seen["part"] = None, 0
         task = part_task(data, _backbone(recipe, "part", bool(stored)), size)
@@ -172,6 +176,8 @@ def _check(recipe: Recipe) -> None:
         raise PosestreamError("--batch-size must be a multiple of 16")
     if recipe.size == "teacher" and recipe.until == "model":
         raise PosestreamError("--size teacher is too slow to track with; add --until part, then name its work folder")
+    if recipe.teacher:
+        teacher_file(recipe.teacher)
     if recipe.unlabelled and not recipe.teacher and recipe.until != "pack":
         raise PosestreamError("--unlabelled needs a --teacher to label its people")
     if recipe.minutes and distributed.is_torchelastic_launched():

@@ -18,19 +18,25 @@ from train.trunks import fold_norms
 from train.weights import restore_weights, stored_size
 
 
-def load_teacher(name: str, data: Shards, device: str) -> Callable[[Tensor], Description]:
+def teacher_file(name: str) -> Path:
     """`name` is a model, or a work folder that holds a part net's checkpoint."""
     file = Path(name) / weights_file("part")
-    if file.is_file() and not file.with_name(MANIFEST).exists():
-        task, stored = part_task(data, "random", stored_size(file)), load_file(file)
-        task.load_state_dict({key: stored[key] for key in task.state_dict()})
-    else:
-        model = load_model(name)
-        if model.architecture != TWO_STAGE:
-            raise PosestreamError(f"{name}: has no part net to teach with")
-        file = model.folder / file.name
-        task = part_task(data, "random", stored_size(file))
+    if file.is_file():
+        return file
+    model = load_model(name)
+    if model.architecture != TWO_STAGE:
+        raise PosestreamError(f"{name}: has no part net to teach with")
+    return model.folder / file.name
+
+
+def load_teacher(name: str, data: Shards, device: str) -> Callable[[Tensor], Description]:
+    file = teacher_file(name)
+    task = part_task(data, "random", stored_size(file))
+    if file.with_name(MANIFEST).exists():
         restore_weights(task, file)
+    else:
+        stored = load_file(file)
+        task.load_state_dict({key: stored[key] for key in task.state_dict()})
     fold_norms(task.eval())
     return task.requires_grad_(False).to(device).to(memory_format=torch.channels_last).describe
 
