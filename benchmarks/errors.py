@@ -57,7 +57,7 @@ def rank(scene: Scene) -> Scene:
 def unswap(scene: Scene) -> Scene:
     owners, joints = scene.owners(), scene.joints.copy()
     real = np.flatnonzero(owners >= 0)
-    for group in (GROUPS.any(0), *GROUPS):
+    for group in np.vstack([GROUPS.sum(0), GROUPS]):
         swapped = np.where(group[:, None], joints[:, MIRROR], joints)
         gains = scene.similarities(swapped) - scene.similarities(joints)
         better = real[gains[real, owners[real]] > 0]

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from engines.cache import cache_folder
+from tests.conftest import ROOT
 from tracker import PosestreamError, PoseTracker
 from tracker.model import BUNDLED, MANIFEST, TWO_STAGE, files_of, load_model
 
@@ -59,3 +60,8 @@ def test_results_are_the_same_from_a_new_a_damaged_and_an_unwritable_cache(monke
     assert people() == expected
     monkeypatch.setenv("XDG_CACHE_HOME", str(file))
     assert people() == expected
+
+
+def test_the_partly_trained_model_opens_and_finds_people(demo_frames):
+    with PoseTracker(ROOT / "checkpoints/accurate", engine="cpu") as tracker:
+        assert len(tracker.detect(demo_frames[0]).ids)
