@@ -21,7 +21,7 @@ from train.weights import restore_weights, stored_size
 def teacher_file(name: str) -> Path:
     """`name` is a model, or a work folder that holds a part net's checkpoint."""
     file = Path(name) / weights_file("part")
-    if file.is_file():
+    if file.is_file() and not file.with_name(MANIFEST).exists():
         return file
     model = load_model(name)
     if model.architecture != TWO_STAGE:
