@@ -19,7 +19,7 @@ from tracker.model import graph_file, weights_file
 from train.deploy import Deployed
 from train.losses import PartTask, ScanTask
 from train.quantise import quantised
-from train.weights import STEPS, byte_ranges, read_compact, store_weights
+from train.weights import STEPS, byte_ranges, fill, read_compact, store_weights
 
 #: The newest that TensorRT 10.3 reads is 20.
 OPSET = 18
@@ -55,8 +55,8 @@ def to_onnx(net: nn.Module, inputs: dict[str, Tensor], axes: dict[int, object], 
 def export_convnet(name: str, task: ScanTask | PartTask, calibration: Iterable[Arrays], folder: Path) -> None:
     """Write a net's weights, and the fp32, int8 and fp16 graphs that share them."""
     store_weights(task, folder / weights_file(name))
-    net, rounded = Deployed(task.net), read_compact(folder / weights_file(name))
-    net.load_state_dict({key: rounded[key] for key in net.state_dict()})
+    net = Deployed(task.net)
+    fill(net, read_compact(folder / weights_file(name)))  # rounded as the stored weights are
     write_graphs(name, net, _convnet_graph, calibration, folder)
 
 

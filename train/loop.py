@@ -21,6 +21,7 @@ from train.losses import Task
 from train.processes import place, sharing_gradients
 from train.shards import Shards
 from train.steps import STEPS_BEFORE_CAPTURE, Replayed, Step, optimising
+from train.weights import fill
 
 CHECKPOINT_SECONDS = 60
 WARM_UP_STEPS = 150
@@ -125,7 +126,7 @@ def _fast_step(task: Task, sampler: Sampler, optimiser: torch.optim.Optimizer) -
 
 def _resume(task: nn.Module, optimiser: torch.optim.Optimizer, checkpoint: Path) -> tuple[int, float]:
     stored = load_file(checkpoint)
-    task.load_state_dict({name: stored[name] for name in task.state_dict()})
+    fill(task, stored)
     if "seconds" not in stored:  # an earlier release's, which ordered the optimiser's state differently
         return int(stored["seen"]), 0
     _restore_optimiser(optimiser, stored)

@@ -116,7 +116,8 @@ class Shards:
 
     def padded_people(self, images: np.ndarray, fewest: int) -> tuple[np.ndarray, np.ndarray]:
         """(N, K) indices of each picture's people, and which of them are not padding."""
-        first, counts = self._first[images, None], np.diff(self._first)[images, None]
+        first = self._first[images, None]
+        counts = self._first[images + 1, None] - first
         real = np.arange(max(counts.max(), fewest)) < counts
         return (first + np.arange(real.shape[1])) * real, real
 

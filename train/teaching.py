@@ -15,7 +15,7 @@ from train.losses import Description
 from train.shards import Shards
 from train.tasks import part_task
 from train.trunks import fold_norms
-from train.weights import restore_weights, stored_size
+from train.weights import fill, restore_weights, stored_size
 
 
 def teacher_file(name: str) -> Path:
@@ -35,12 +35,12 @@ def load_teacher(name: str, data: Shards, device: str) -> Callable[[Tensor], Des
     if file.with_name(MANIFEST).exists():
         restore_weights(task, file)
     else:
-        stored = load_file(file)
-        task.load_state_dict({key: stored[key] for key in task.state_dict()})
+        fill(task, load_file(file))
     fold_norms(task.eval())
     return task.requires_grad_(False).to(device).to(memory_format=torch.channels_last).describe
 
 
 def people_to_teach(data: Shards) -> np.ndarray:
     """Those with a pose, and those with only a box who are large enough to see."""
-    return np.flatnonzero(data.posed | (sizes(data.boxes).max(1) >= 1.25 * BAND) & (sizes(data.boxes).min(1) >= 2))
+    shorter, longer = np.sort(sizes(data.boxes), 1).T
+    return np.flatnonzero(data.posed | ((longer >= 1.25 * BAND) & (shorter >= 2)))

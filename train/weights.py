@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
@@ -28,13 +29,18 @@ def store_weights(task: ScanTask | PartTask, file: Path) -> None:
 
 def stored_size(file: Path) -> str:
     """The size of the part net in a weights file or a checkpoint."""
-    width = load_file(file)["net.joints.weight"].shape[1]
+    with safe_open(file, "pt") as stored:
+        width = stored.get_slice("net.joints.weight").get_shape()[1]
     return next(size for size, (_, own) in SIZES.items() if own == width)
 
 
+def fill(module: nn.Module, stored: dict[str, Tensor]) -> None:
+    """Load a module from tensors that include others than its own."""
+    module.load_state_dict({name: stored[name] for name in module.state_dict()})
+
+
 def restore_weights(task: ScanTask | PartTask, file: Path) -> None:
-    stored = read_compact(file)
-    task.load_state_dict({name: stored[name] for name in task.state_dict()})
+    fill(task, read_compact(file))
     restore_net(task.net, file)
 
 
