@@ -12,7 +12,7 @@ from engines.skeleton import JOINTS, LIMBS, MIXTURE_TYPES, SIGMAS
 from train.crops import Batch, occluded, recoloured
 from train.networks import PartNet, ScanNet
 from train.priors import SpatialModel
-from train.trunks import rate_factor
+from train.transformers import rate_factor
 
 Losses = dict[str, Tensor]
 _entropy = functional.binary_cross_entropy_with_logits
@@ -27,13 +27,13 @@ def _cell_centres(maps: Tensor) -> tuple[Tensor, Tensor]:
     return columns[None], rows[:, None]
 
 
-def _cpu_has_bf16() -> bool:
+def cpu_has_bf16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def mixed_precision(images: Tensor, dense: bool) -> torch.autocast:
     """bf16 on a GPU. On a CPU that has it, it is faster only for `dense` nets, with no depthwise convolutions."""
-    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda or (dense and _cpu_has_bf16()))
+    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda or (dense and cpu_has_bf16()))
 
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -139,7 +139,8 @@ class PartTask(Task):
     def __init__(self, net: PartNet, spatial: SpatialModel, directions: Tensor) -> None:
         super().__init__()
         self.net, self.spatial = net, spatial
-        self._dense = all(layer.groups == 1 for layer in net.modules() if isinstance(layer, nn.Conv2d))
+        convs = [layer for layer in net.modules() if isinstance(layer, nn.Conv2d)]
+        self._dense = all(layer.groups == 1 for layer in convs if layer.weight.requires_grad)
         #: Describes each window as it was before it was recoloured and occluded.
         self.teacher: Callable[[Tensor], Description] | None = None
         self.register_buffer("directions", directions)

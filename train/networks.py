@@ -7,13 +7,17 @@ from torch import Tensor, nn
 
 from engines.geometry import STRIDE
 from engines.skeleton import COARSE_PARTS, JOINTS, LIMBS, MIXTURE_TYPES
-from train.trunks import FeaturePyramid, Transformer, conv_block, mobilenet, resnet
+from train.transformers import GuidedTransformer, Transformer
+from train.trunks import FAST_WIDTH, FeaturePyramid, conv_block, mobilenet, resnet
+
+Trunk = FeaturePyramid | GuidedTransformer | Transformer
 
 DEFAULT_SIZE = "fast"
 #: Each size of part net: its trunk, and the trunk's width, by which stored weights are told apart.
-SIZES: dict[str, tuple[Callable[[str, int], FeaturePyramid | Transformer], int]] = {
-    "fast": (mobilenet, 64),
-    "accurate": (resnet, 96),
+SIZES: dict[str, tuple[Callable[[str, int], Trunk], int]] = {
+    "fast": (mobilenet, FAST_WIDTH),
+    "accurate": (GuidedTransformer, 80),
+    "resnet": (resnet, 96),
     "teacher": (Transformer, 192),
 }
 
@@ -48,7 +52,7 @@ class PartNet(nn.Module):
     def __init__(self, weights: str = "random", size: str = DEFAULT_SIZE) -> None:
         super().__init__()
         trunk, width = SIZES[size]
-        self.trunk: FeaturePyramid | Transformer = trunk(weights, width)
+        self.trunk: Trunk = trunk(weights, width)
         self.joints = nn.Conv2d(width, len(JOINTS), 1)
         self.details = nn.Conv2d(width, 2 * len(JOINTS) + MIXTURE_TYPES * len(LIMBS), 1)
         self.edges = nn.Conv2d(width, 8, 1)

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from engines.cpu.openvino_runner import import_openvino
 from engines.runner import Arrays
-from train.weights import WEIGHT_LEVELS
+from train.weights import LARGE, WEIGHT_LEVELS
 
 #: This leaves the picture's bytes as they are. With exactly 1, OpenVINO would run the first convolution in fp32.
 PICTURE_STEP = 1.001
@@ -30,6 +30,7 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
         convs = [node for node in convs if node.input[0] != convs[0].input[0]]
     conv_outputs = {node.output[0] for node in convs}
     sums = [node for node in graph.node if node.op_type == "Add" and conv_outputs & set(node.input)]
+    convs += [node for node in graph.node if node.op_type == "Gemm" and weights[node.input[1]].size >= LARGE]
     activations = sorted({node.input[0] for node in convs} | {name for node in sums for name in node.input})
     grids = {name: _activation_grid(*span) for name, span in _ranges(model, activations, calibration).items()}
     if reads_bytes:
@@ -37,7 +38,7 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
     pools = [node for node in graph.node if node.op_type == "MaxPool" and node.output[0] in grids]
     grids |= {node.input[0]: grids[node.output[0]] for node in pools}
     for node in convs:
-        largest = np.abs(weights[node.input[1]]).max((1, 2, 3))
+        largest = np.abs(weights[node.input[1]]).reshape(len(weights[node.input[1]]), -1).max(1)
         grids[node.input[1]] = np.maximum(largest, 1e-8) / WEIGHT_LEVELS, np.int8
     nodes, done = [], set()
     for node in graph.node:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from engines.geometry import WINDOW
+from tracker.model import DEFAULT_MODEL, load_model, weights_file
 from train.crops import HostBatch
 from train.cutting import Cut
 from train.losses import PartTask, ScanTask
@@ -14,6 +15,8 @@ from train.part_samples import part_batch
 from train.priors import limb_directions, part_priors, scan_priors
 from train.scan_samples import CROP, scan_batch
 from train.shards import Shards
+from train.transformers import GuidedTransformer
+from train.weights import restore_guide
 
 #: Windows of this size cost less than half as much, and teach nearly as much early in a run.
 SMALL_WINDOW = (128, 96)
@@ -24,7 +27,10 @@ def scan_task(data: Shards, backbone: str) -> ScanTask:
 
 
 def part_task(data: Shards, backbone: str, size: str = DEFAULT_SIZE) -> PartTask:
-    return PartTask(PartNet(backbone, size), part_priors(data), torch.tensor(limb_directions(data)))
+    net = PartNet(backbone, size)
+    if isinstance(net.trunk, GuidedTransformer) and backbone != "random":
+        restore_guide(net.trunk.guide, load_model(DEFAULT_MODEL).folder / weights_file("part"))
+    return PartTask(net, part_priors(data), torch.tensor(limb_directions(data)))
 
 
 @dataclass

@@ -3,7 +3,6 @@
 `weights` is "imagenet" (whatever the hub has pretrained), "random", or a safetensors file.
 """
 
-import re
 from itertools import pairwise
 from typing import Any
 
@@ -13,12 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from engines.geometry import STRIDE, WINDOW
-
 #: The residual blocks kept of ResNet-34's 3, 4, 6 and 3: as many as a CPU has time for, most of them at stride 16.
 RESNET_BLOCKS = (1, 2, 5, 1)
-#: The transformer sees each window at this size, which is 18 x 12 patches.
-TRANSFORMER_INPUT = (252, 168)
+FAST_WIDTH = 64
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 1, activate: bool = True) -> nn.Sequential:
@@ -46,17 +42,17 @@ def fold_norms(net: nn.Module) -> None:
         net.set_submodule(name, getattr(norm, "act", nn.Identity()))  # timm's norms hold the activation
 
 
-def _backbone(name: str, weights: str, **options: Any) -> Any:
+def backbone(name: str, weights: str, **options: Any) -> Any:
     overlay = {} if weights in ("imagenet", "random") else {"file": weights}
     return timm.create_model(name, pretrained=weights != "random", pretrained_cfg_overlay=overlay, **options)
 
 
 @torch.no_grad()
-def _frozen_stem(backbone: Any, *layers: nn.Module) -> nn.Sequential:
+def frozen_stem(net: Any, *layers: nn.Module) -> nn.Sequential:
     """The first layers, made to read BGR from 0 to 255. They hold few weights, and would cost much to train."""
     stem = nn.Sequential(*layers)
     fold_norms(stem)
-    mean, std = (torch.tensor(backbone.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
+    mean, std = (torch.tensor(net.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
     weight, bias = stem.get_parameter("0.weight"), stem.get_parameter("0.bias")
     bias.sub_((weight.div_(std) * mean).sum((1, 2, 3)))
     weight.copy_(weight.flip(1) / 255)
@@ -92,39 +88,13 @@ class FeaturePyramid(nn.Module):
 
 
 def mobilenet(weights: str, width: int, middle: int = 96, depth: int = 2) -> FeaturePyramid:
-    net = _backbone("mobilenetv4_conv_small.e2400_r224_in1k", weights)
-    stem = _frozen_stem(net, net.conv_stem, net.bn1, net.blocks[0])
+    net = backbone("mobilenetv4_conv_small.e2400_r224_in1k", weights)
+    stem = frozen_stem(net, net.conv_stem, net.bn1, net.blocks[0])
     return FeaturePyramid(stem, list(net.blocks[1:4]), (64, 96, 128), width, middle, depth)
 
 
 def resnet(weights: str, width: int) -> FeaturePyramid:
-    net = _backbone("resnet34.a1_in1k", weights)
+    net = backbone("resnet34.a1_in1k", weights)
     at4, at8, *coarser = (getattr(net, f"layer{number}")[:kept] for number, kept in enumerate(RESNET_BLOCKS, 1))
-    stem = _frozen_stem(net, net.conv1, net.bn1, net.act1, net.maxpool)
+    stem = frozen_stem(net, net.conv1, net.bn1, net.act1, net.maxpool)
     return FeaturePyramid(stem, [nn.Sequential(*at4, *at8), *coarser], (128, 256, 512), width, middle=192, depth=2)
-
-
-class Transformer(nn.Module):
-    """DINOv2-small. It is too slow to track with, but learns from few samples, and so makes a teacher."""
-
-    def __init__(self, weights: str, width: int) -> None:
-        super().__init__()
-        vit = _backbone("vit_small_patch14_dinov2.lvd142m", weights, img_size=TRANSFORMER_INPUT, drop_path_rate=0.15)
-        _frozen_stem(vit, vit.patch_embed.proj)
-        self.vit, self.coarse_width = vit, vit.embed_dim
-        self.narrow = conv_block(vit.embed_dim, 4 * width)
-        self.mix8 = nn.Sequential(conv_block(width, width, 3), conv_block(width, width, 3))
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = self.vit.forward_features(functional.interpolate(images, TRANSFORMER_INPUT, mode="bilinear"))
-        patches = tokens[:, 1:].unflatten(1, self.vit.patch_embed.grid_size).permute(0, 3, 1, 2)
-        fine, cells = functional.pixel_shuffle(self.narrow(patches), 2), [side // STRIDE for side in WINDOW]
-        return self.mix8(functional.interpolate(fine, cells, mode="bilinear")), patches
-
-
-def rate_factor(name: str) -> float:
-    """A weight's share of the learning rate. The transformer forgets unless it is small, the more so near the input."""
-    if ".vit." not in name:
-        return 1
-    block = re.search(r"\.blocks\.(\d+)", name)
-    return 0.2 * 0.87 ** (11 - int(block[1]) if block else 0 if ".norm." in name else 12)

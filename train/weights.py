@@ -20,6 +20,8 @@ from train.trunks import normalised_convs
 WEIGHT_LEVELS = 63
 #: The weights in a layer that is worth storing as int8, and the ending of the name of its steps.
 LARGE, STEPS = 100_000, ".steps"
+#: A guide is never trained again, so its smaller layers can be rounded too.
+LARGE_IN_GUIDE = 2_000
 
 
 def store_weights(task: ScanTask | PartTask, file: Path) -> None:
@@ -55,6 +57,13 @@ def restore_net(net: ScanNet | PartNet, file: Path) -> None:
             conv.weight /= torch.where(gain == 0, 1, gain)[:, None, None, None]
 
 
+def restore_guide(guide: nn.Module, file: Path) -> None:
+    """Load it with the trunk of a stored part net, rounded as it will be stored itself."""
+    stored, prefix = read_compact(file), "net.trunk.guide."
+    rounded = _expanded(compacted({prefix + name: stored[f"net.trunk.{name}"] for name in guide.state_dict()}))
+    guide.load_state_dict({name.removeprefix(prefix): tensor for name, tensor in rounded.items()})
+
+
 def store_compact(net: nn.Module, file: Path) -> None:
     """For a net without norms."""
     file.write_bytes(save(compacted(net.state_dict())))
@@ -64,16 +73,19 @@ def compacted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Large layers in int8, with a step for each output, and the rest in fp16."""
     tensors = {}
     for name, weight in weights.items():
-        if weight.numel() < LARGE:
+        if weight.numel() < (LARGE_IN_GUIDE if ".guide." in name else LARGE):
             tensors[name] = weight.half()
         else:
-            steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8) / WEIGHT_LEVELS
+            steps = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-8) / WEIGHT_LEVELS
             tensors[name], tensors[name + STEPS] = (weight / steps).round().to(torch.int8), steps
     return tensors
 
 
 def read_compact(file: Path) -> dict[str, Tensor]:
-    stored = load_file(file)
+    return _expanded(load_file(file))
+
+
+def _expanded(stored: dict[str, Tensor]) -> dict[str, Tensor]:
     return {
         name: tensor.float() * stored.get(name + STEPS, 1)
         for name, tensor in stored.items()

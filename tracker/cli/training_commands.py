@@ -23,7 +23,7 @@ _COUNT = click.IntRange(0)
 @click.option("--architecture", type=click.Choice(list(NETS)), help="[default: that of --from, or two-stage]")
 @click.option(
     "--size",
-    type=click.Choice(["fast", "accurate", "teacher"]),
+    type=click.Choice(["fast", "accurate", "resnet", "teacher"]),
     help="The part net's.  [default: that of --from, or fast]",
 )
 @click.option("--teacher", metavar="NAME|DIR", help="A model or work folder, whose part net teaches this one.")
