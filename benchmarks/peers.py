@@ -21,13 +21,13 @@ HERE = Path(__file__).parent
 PEER_SECONDS = 2.5
 TRACK = """
 import json, sys, tracker
-for result in tracker.track(sys.argv[1], engine="cpu"):
+for result in tracker.track(sys.argv[2], model=sys.argv[1], engine="cpu"):
     print(json.dumps(result.to_dict()), flush=True)
 """
 UPDATE = """
 import av, itertools, json, sys, tracker
-frames = [(f.to_ndarray(format="bgr24"), f.time) for f in itertools.islice(av.open(sys.argv[1]).decode(video=0), 150)]
-with tracker.PoseTracker(engine="cpu") as poses:
+frames = [(f.to_ndarray(format="bgr24"), f.time) for f in itertools.islice(av.open(sys.argv[2]).decode(video=0), 150)]
+with tracker.PoseTracker(sys.argv[1], engine="cpu") as poses:
     for index, (picture, time) in enumerate(frames):
         print(json.dumps(poses.update(picture, time or index / 50).to_dict()), flush=True)
 """
@@ -89,13 +89,13 @@ def _input(scene: str, data: Path, folder: Path) -> str:
     return str(path)
 
 
-def _commands(scene: str, ultralytics: list[str], mediapipe: list[str]) -> dict[str, list[str]]:
-    ours = [sys.executable, "-m", "tracker", "track", "--engine", "cpu"]
+def _commands(scene: str, model: str, ultralytics: list[str], mediapipe: list[str]) -> dict[str, list[str]]:
+    ours = [sys.executable, "-m", "tracker", "track", "--engine", "cpu", "--model", model]
     if scene.endswith("overlay"):
         return {COMMAND: [*ours, "-o", "-", "-o", "out.mp4", "--overwrite"], YOLO: [*ultralytics, "save"]}
     others = (
-        [sys.executable, "-c", TRACK],
-        [sys.executable, "-c", UPDATE],
+        [sys.executable, "-c", TRACK, model],
+        [sys.executable, "-c", UPDATE, model],
         [*ultralytics, "torch"],
         [*ultralytics, "int8"],
     )
@@ -119,7 +119,7 @@ def _print_tables(results: dict[str, dict[str, Run]]) -> None:
         click.echo(f"| {name} | {np.median(first):.1f} | {np.median(megabytes):.0f} | {megabytes.max():.0f} |")
 
 
-def _print_accuracies(coco: Path, mediapipe: list[str]) -> None:
+def _print_accuracies(coco: Path, model: str, mediapipe: list[str]) -> None:
     """At the settings that were timed. YOLO's weights are random."""
     from tracker import PoseTracker  # late, as a child's peak memory counts from its parent's
     from train.coco import read_coco
@@ -133,7 +133,7 @@ def _print_accuracies(coco: Path, mediapipe: list[str]) -> None:
         for joints in np.reshape(json.loads(line)["people"], (-1, 33, 3))[:, _LANDMARKS] * (*image.size, 1)
     ]
     click.echo(f"\nAP on the photos\nMediaPipe: {keypoint_ap(document, found)['AP']}")
-    with PoseTracker(engine="cpu") as tracker:
+    with PoseTracker(model, engine="cpu") as tracker:
         click.echo(f"posestream: {evaluate(tracker, coco)['AP']}")
 
 
@@ -155,6 +155,7 @@ def _plot(results: dict[str, dict[str, Run]], path: Path) -> None:
 @click.option("--ultralytics", "yolo_python", required=True, help="A Python that has ultralytics, openvino and nncf.")
 @click.option("--mediapipe", "mediapipe_python", required=True, help="A Python that has mediapipe 0.10.21.")
 @click.option("--scene", "scenes", multiple=True, type=click.Choice(list(SCENES)), help="[default: all]")
+@click.option("--model", default="fast", help="A bundled model, or the absolute path of a folder.")
 @click.option("--rounds", default=2)
 @click.option(
     "--work", type=click.Path(exists=True, resolve_path=True), help="A folder that keeps inputs between runs."
@@ -165,6 +166,7 @@ def main(
     yolo_python: str,
     mediapipe_python: str,
     scenes: list[str],
+    model: str,
     rounds: int,
     work: str | None,
     plot: Path | None,
@@ -178,7 +180,7 @@ def main(
                 [*ultralytics, "export", data / "coco_val_mini/images"], cwd=folder, check=True, stdout=sys.stderr
             )
         for scene in scenes or SCENES:
-            source, commands = _input(scene, data, folder), _commands(scene, ultralytics, mediapipe)
+            source, commands = _input(scene, data, folder), _commands(scene, model, ultralytics, mediapipe)
             runs = [
                 [
                     measure([*command, source], folder, PEER_SECONDS if name in PEERS else np.inf)
@@ -188,7 +190,7 @@ def main(
             ]
             results[scene] = {name: Run(*median) for name, median in zip(commands, np.median(runs, 0), strict=True)}
     _print_tables(results)
-    _print_accuracies(data / "coco_val_mini", mediapipe)
+    _print_accuracies(data / "coco_val_mini", model, mediapipe)
     if plot:
         _plot(results, plot)
 

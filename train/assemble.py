@@ -22,6 +22,8 @@ from train.losses import PartTask, ScanTask
 from train.rescorer import Rescorer, fit_rescorer, load_rescorer
 from train.rescorer_samples import rescorer_samples
 from train.shards import Shards
+from train.transformers import GuidedTransformer
+from train.weights import LARGE, LARGE_IF_TIGHT
 
 CALIBRATION_CALLS = 48
 
@@ -32,8 +34,9 @@ def assemble(
     """`tune` holds pictures that the convnets did not train on; `training` goes into the manifest."""
     folder.mkdir(exist_ok=True)
     random = np.random.default_rng(seed)
-    export_convnet("scan", scan, _canvases(tune, random), folder)
-    export_convnet("part", part, _windows(tune, random), folder)
+    large = LARGE_IF_TIGHT if isinstance(part.net.trunk, GuidedTransformer) else LARGE
+    export_convnet("scan", scan, _canvases(tune, random), folder, large)
+    export_convnet("part", part, _windows(tune, random), folder, large)
     write_priors(folder, {"scan": deployed_priors(scan.spatial), "part": deployed_priors(part.spatial)})
     samples = rescorer_samples(convnet_backend(folder), tune, seed)
     export_rescorer(fit_rescorer(samples, seed, load_rescorer(start.folder) if start else None), folder)

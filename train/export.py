@@ -52,9 +52,11 @@ def to_onnx(net: nn.Module, inputs: dict[str, Tensor], axes: dict[int, object], 
     return model
 
 
-def export_convnet(name: str, task: ScanTask | PartTask, calibration: Iterable[Arrays], folder: Path) -> None:
-    """Write a net's weights, and the fp32, int8 and fp16 graphs that share them."""
-    store_weights(task, folder / weights_file(name))
+def export_convnet(
+    name: str, task: ScanTask | PartTask, calibration: Iterable[Arrays], folder: Path, large: int
+) -> None:
+    """Write a net's weights, with layers of `large` or more in int8, and the three graphs that share them."""
+    store_weights(task, folder / weights_file(name), large)
     net = Deployed(task.net)
     fill(net, read_compact(folder / weights_file(name)))  # rounded as the stored weights are
     write_graphs(name, net, _convnet_graph, calibration, folder)

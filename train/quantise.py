@@ -1,4 +1,4 @@
-"""int8 after training: quantise and dequantise pairs around the convolutions.
+"""int8 after training: quantise and dequantise pairs around the convolutions and the large linear layers.
 
 The weights are quantised inside the graph, so the int8 graph needs no copy of them.
 """
@@ -30,20 +30,21 @@ def quantised(model: onnx.ModelProto, calibration: Iterable[Arrays]) -> onnx.Mod
         convs = [node for node in convs if node.input[0] != convs[0].input[0]]
     conv_outputs = {node.output[0] for node in convs}
     sums = [node for node in graph.node if node.op_type == "Add" and conv_outputs & set(node.input)]
-    convs += [node for node in graph.node if node.op_type == "Gemm" and weights[node.input[1]].size >= LARGE]
-    activations = sorted({node.input[0] for node in convs} | {name for node in sums for name in node.input})
+    layers = convs + [node for node in graph.node if node.op_type == "Gemm" and weights[node.input[1]].size >= LARGE]
+    activations = sorted({node.input[0] for node in layers} | {name for node in sums for name in node.input})
     grids = {name: _activation_grid(*span) for name, span in _ranges(model, activations, calibration).items()}
     if reads_bytes:
         grids[convs[0].input[0]] = np.array(PICTURE_STEP), np.uint8
     pools = [node for node in graph.node if node.op_type == "MaxPool" and node.output[0] in grids]
     grids |= {node.input[0]: grids[node.output[0]] for node in pools}
-    for node in convs:
-        largest = np.abs(weights[node.input[1]]).reshape(len(weights[node.input[1]]), -1).max(1)
+    for node in layers:
+        weight = weights[node.input[1]]
+        largest = np.abs(weight).reshape(len(weight), -1).max(1)
         grids[node.input[1]] = np.maximum(largest, 1e-8) / WEIGHT_LEVELS, np.int8
     nodes, done = [], set()
     for node in graph.node:
         for index, name in enumerate(node.input):
-            if name in grids and (node in convs or node in sums or node in pools):
+            if name in grids and (node in layers or node in sums or node in pools):
                 if name not in done:
                     nodes += _round_trip(graph, name, *grids[name])
                     done.add(name)

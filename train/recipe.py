@@ -82,7 +82,7 @@ def train(recipe: Recipe) -> None:
     if leader and recipe.until == "model":
         log.info("Exporting and quantising")
         assemble(recipe.work / "model")
-        _check(recipe)
+        _check_output(recipe)
         recipe.output.mkdir(parents=True, exist_ok=True)
         for file in (*files_of(architecture), MANIFEST):
             shutil.copyfile(recipe.work / "model" / file, recipe.output / file)
@@ -188,17 +188,23 @@ def _check(recipe: Recipe) -> None:
         teacher_file(recipe.teacher)
     if recipe.unlabelled and not recipe.teacher and recipe.until != "pack":
         raise PosestreamError("--unlabelled needs a --teacher to label its people")
+    if recipe.unlabelled and not recipe.data:
+        raise PosestreamError("--unlabelled photos are packed with DATA, so name that too")
     if recipe.minutes and distributed.is_torchelastic_launched():
         raise PosestreamError("--minutes is for a single process")
+    _check_output(recipe)
+    if recipe.work.resolve() == recipe.output.resolve():
+        raise PosestreamError("--work and --output must be different folders")
+    if recipe.backbone not in ("imagenet", "random") and not recipe.backbone.endswith(".safetensors"):
+        raise PosestreamError("--backbone is imagenet, random or a .safetensors file")
+
+
+def _check_output(recipe: Recipe) -> None:
     if recipe.output.is_file():
         raise PosestreamError(f"{recipe.output}: is a file, but a model is a folder")
     files = [MANIFEST, *(file for architecture in NETS for file in files_of(architecture))]
     if not recipe.overwrite and any((recipe.output / file).exists() for file in files):
         raise PosestreamError(f"{recipe.output}: holds a model already; --overwrite replaces it")
-    if recipe.work.resolve() == recipe.output.resolve():
-        raise PosestreamError("--work and --output must be different folders")
-    if recipe.backbone not in ("imagenet", "random") and not recipe.backbone.endswith(".safetensors"):
-        raise PosestreamError("--backbone is imagenet, random or a .safetensors file")
 
 
 def _device(choice: str) -> str:

@@ -18,14 +18,14 @@ from train.trunks import normalised_convs
 
 #: int8 weights use 7 bits. With 8, sums overflow on CPUs that have AVX2 but no VNNI.
 WEIGHT_LEVELS = 63
-#: The weights in a layer that is worth storing as int8, and the ending of the name of its steps.
-LARGE, STEPS = 100_000, ".steps"
-#: A guide is never trained again, so its smaller layers can be rounded too.
-LARGE_IN_GUIDE = 2_000
+#: The weights in a layer that is worth storing as int8: as a rule, and in a model that must be kept small.
+LARGE, LARGE_IF_TIGHT = 100_000, 2_000
+#: The ending of the name of such a layer's steps.
+STEPS = ".steps"
 
 
-def store_weights(task: ScanTask | PartTask, file: Path) -> None:
-    folded = compacted(Deployed(task.net).state_dict())
+def store_weights(task: ScanTask | PartTask, file: Path, large: int) -> None:
+    folded = compacted(Deployed(task.net).state_dict(), large)
     file.write_bytes(save({name: tensor.contiguous() for name, tensor in (task.state_dict() | folded).items()}))
 
 
@@ -36,9 +36,9 @@ def stored_size(file: Path) -> str:
     return next(size for size, (_, own) in SIZES.items() if own == width)
 
 
-def fill(module: nn.Module, stored: dict[str, Tensor]) -> None:
+def fill(module: nn.Module, stored: dict[str, Tensor], prefix: str = "") -> None:
     """Load a module from tensors that include others than its own."""
-    module.load_state_dict({name: stored[name] for name in module.state_dict()})
+    module.load_state_dict({name: stored[prefix + name] for name in module.state_dict()})
 
 
 def restore_weights(task: ScanTask | PartTask, file: Path) -> None:
@@ -48,8 +48,7 @@ def restore_weights(task: ScanTask | PartTask, file: Path) -> None:
 
 def restore_net(net: ScanNet | PartNet, file: Path) -> None:
     """Load the net alone, and take its batch norms back out of its convolutions."""
-    stored = read_compact(file)
-    net.load_state_dict({name: stored[f"net.{name}"] for name in net.state_dict()})
+    fill(net, read_compact(file), "net.")
     with torch.no_grad():
         for _, conv, _, norm in normalised_convs(net):
             assert norm.running_var is not None
@@ -59,9 +58,7 @@ def restore_net(net: ScanNet | PartNet, file: Path) -> None:
 
 def restore_guide(guide: nn.Module, file: Path) -> None:
     """Load it with the trunk of a stored part net, rounded as it will be stored itself."""
-    stored, prefix = read_compact(file), "net.trunk.guide."
-    rounded = _expanded(compacted({prefix + name: stored[f"net.trunk.{name}"] for name in guide.state_dict()}))
-    guide.load_state_dict({name.removeprefix(prefix): tensor for name, tensor in rounded.items()})
+    fill(guide, _expanded(compacted(read_compact(file), LARGE_IF_TIGHT)), "net.trunk.")
 
 
 def store_compact(net: nn.Module, file: Path) -> None:
@@ -69,11 +66,11 @@ def store_compact(net: nn.Module, file: Path) -> None:
     file.write_bytes(save(compacted(net.state_dict())))
 
 
-def compacted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+def compacted(weights: dict[str, Tensor], large: int = LARGE) -> dict[str, Tensor]:
     """Large layers in int8, with a step for each output, and the rest in fp16."""
     tensors = {}
     for name, weight in weights.items():
-        if weight.numel() < (LARGE_IN_GUIDE if ".guide." in name else LARGE):
+        if weight.numel() < large or not name.endswith("weight"):
             tensors[name] = weight.half()
         else:
             steps = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-8) / WEIGHT_LEVELS
