@@ -29,7 +29,10 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows, weight = context.saved_tensors
-        return _product(slope, weight).to(rows.dtype), _product(slope.T, rows), slope.float().sum(0)
+        # Rounding before transposing keeps every pass in the order of memory.
+        (left, down), (right, across) = _rounded(slope, 0), _rounded(rows, 0)
+        for_weight = torch._int_mm(left.T, right) * down.T * across
+        return _product(slope, weight).to(rows.dtype), for_weight, slope.float().sum(0)
 
 
 def linear_in_bytes(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ DEFAULT_SIZE = "fast"
 #: Each size of part net: its trunk, and the trunk's width, by which stored weights are told apart.
 SIZES: dict[str, tuple[Callable[[str, int], Trunk], int]] = {
     "fast": (mobilenet, FAST_WIDTH),
-    "accurate": (GuidedTransformer, 80),
+    "accurate": (GuidedTransformer, 2 * FAST_WIDTH),
     "resnet": (resnet, 96),
     "teacher": (Transformer, 192),
 }

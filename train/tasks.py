@@ -16,7 +16,7 @@ from train.priors import limb_directions, part_priors, scan_priors
 from train.scan_samples import CROP, scan_batch
 from train.shards import Shards
 from train.transformers import GuidedTransformer
-from train.weights import restore_guide
+from train.weights import restore_guide, restore_weights
 
 #: Windows of this size cost less than half as much, and teach nearly as much early in a run.
 SMALL_WINDOW = (128, 96)
@@ -27,10 +27,21 @@ def scan_task(data: Shards, backbone: str) -> ScanTask:
 
 
 def part_task(data: Shards, backbone: str, size: str = DEFAULT_SIZE) -> PartTask:
-    net = PartNet(backbone, size)
-    if isinstance(net.trunk, GuidedTransformer) and backbone != "random":
-        restore_guide(net.trunk.guide, load_model(DEFAULT_MODEL).folder / weights_file("part"))
-    return PartTask(net, part_priors(data), torch.tensor(limb_directions(data)))
+    task = PartTask(PartNet(backbone, size), part_priors(data), torch.tensor(limb_directions(data)))
+    if isinstance(task.net.trunk, GuidedTransformer) and backbone != "random":
+        file, fast = load_model(DEFAULT_MODEL).folder / weights_file("part"), part_task(data, "random")
+        restore_guide(task.net.trunk.guide, file)
+        restore_weights(fast, file)
+        _copy_heads(fast, task)
+    return task
+
+
+def _copy_heads(narrow: PartTask, wide: PartTask) -> None:
+    """Copy all but the trunk. The features that only `wide` has get no weight, so the two start alike."""
+    own = wide.state_dict()
+    for name, tensor in narrow.state_dict().items():
+        if not name.startswith("net.trunk."):
+            own[name].zero_()[tuple(map(slice, tensor.shape))] = tensor
 
 
 @dataclass

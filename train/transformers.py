@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,6 +15,8 @@ from train.trunks import FAST_WIDTH, backbone, conv_block, fold_norms, frozen_st
 WHOLE_INPUT = (252, 168)
 #: A guided transformer has this many of the 12 blocks, and does not train the first few.
 GUIDED_BLOCKS, FROZEN_BLOCKS = 8, 2
+#: It trains on this share of the windows without its guide. Otherwise it leans on it, and learns nothing.
+UNGUIDED_SHARE = 0.6
 
 
 def _dinov2(weights: str, **options: Any) -> Any:
@@ -58,7 +61,7 @@ class RowBlock(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         attn, mlp = self.attn, self.mlp
         triples = self._linear(attn.qkv, self.norm1(rows)).view(-1, self._tokens, 3, attn.num_heads, attn.head_dim)
-        queries, keys, values = triples.permute(2, 0, 3, 1, 4)
+        queries, keys, values = triples.permute(2, 0, 3, 1, 4).unbind()
         heard = (queries @ keys.mT * attn.scale).softmax(-1) @ values  # the fused kernel's gradients are slow on a CPU
         rows = rows + self.ls1(self._linear(attn.proj, heard.transpose(1, 2).reshape(-1, rows.shape[1])))
         return rows + self.ls2(self._linear(mlp.fc2, mlp.act(self._linear(mlp.fc1, self.norm2(rows)))))
@@ -71,7 +74,8 @@ class RowBlock(nn.Module):
 class GuidedTransformer(nn.Module):
     """The first blocks, correcting a `guide` that is frozen: a trained trunk of the fast size.
 
-    The guide places joints finely, so that the transformer can do with few, large patches.
+    The guide places joints finely, so that the transformer can do with few, large patches. The features
+    of both are returned, the guide's first.
     """
 
     def __init__(self, weights: str, width: int) -> None:
@@ -82,11 +86,12 @@ class GuidedTransformer(nn.Module):
         vit.blocks = nn.Sequential(*(RowBlock(block, vit.pos_embed.shape[1]) for block in vit.blocks[:GUIDED_BLOCKS]))
         for frozen in (self.guide, vit.blocks[:FROZEN_BLOCKS], vit.pos_embed, vit.cls_token):
             frozen.requires_grad_(False)
-        self.coarse_width = vit.embed_dim
+        self.coarse_width, own = self.guide.coarse_width + vit.embed_dim, width - FAST_WIDTH
         self.hint = nn.Sequential(nn.Conv2d(FAST_WIDTH, vit.embed_dim, 2, 2, bias=False), nn.BatchNorm2d(vit.embed_dim))
         nn.init.constant_(self.hint.get_parameter("1.weight"), 0.01)  # so that the transformer starts undisturbed
-        self.narrow, self.beside = conv_block(vit.embed_dim, 4 * width), conv_block(FAST_WIDTH, width, activate=False)
-        self.mix8 = nn.Sequential(conv_block(width, width, 3), conv_block(width, width, 3))
+        # A batch norm here would hide a constant in the tokens, which then grows until it drowns them.
+        self.narrow, self.beside = nn.Conv2d(vit.embed_dim, 4 * own, 1), nn.Conv2d(FAST_WIDTH, own, 1)
+        self.mix8 = nn.Sequential(nn.ReLU(), nn.Conv2d(own, own, 3, padding=1), nn.ReLU())
 
     def train_in_bytes(self) -> None:
         for block in self.vit.blocks:
@@ -94,12 +99,16 @@ class GuidedTransformer(nn.Module):
             block.compile(dynamic=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        vit, guidance = self.vit, self.guide(images)[0]
+        vit, (guidance, coarse) = self.vit, self.guide(images)
+        if self.training:
+            kept = torch.rand(len(images), 1, 1, 1, device=images.device) >= UNGUIDED_SHARE
+            guidance, coarse = guidance * kept, coarse * kept
         hints = functional.pad(self.hint(guidance).flatten(2).mT, (0, 0, 1, 0))
         rows = vit.blocks[:FROZEN_BLOCKS](vit._pos_embed(vit.patch_embed(images)).flatten(0, 1))
         rows = vit.blocks[FROZEN_BLOCKS:](rows + hints.flatten(0, 1))
         patches = _as_map(vit, vit.norm(rows).view(-1, *hints.shape[1:]))
-        return self.mix8(functional.pixel_shuffle(self.narrow(patches), 2) + self.beside(guidance)), patches
+        fine = self.mix8(functional.pixel_shuffle(self.narrow(patches), 2) + self.beside(guidance))
+        return torch.cat([guidance, fine], 1), torch.cat([coarse, functional.avg_pool2d(patches, 2)], 1)
 
 
 def rate_factor(name: str) -> float:
@@ -107,4 +116,4 @@ def rate_factor(name: str) -> float:
     if ".vit." not in name:
         return 1
     block = re.search(r"\.blocks\.(\d+)", name)
-    return 0.2 * 0.87 ** (11 - int(block[1]) if block else 0 if ".norm." in name else 12)
+    return 0.07 * 0.87 ** (11 - int(block[1]) if block else 0 if ".norm." in name else 12)
