@@ -16,7 +16,7 @@ WHOLE_INPUT = (252, 168)
 #: A guided transformer has this many of the 12 blocks, and does not train the first few.
 GUIDED_BLOCKS, FROZEN_BLOCKS = 8, 2
 #: It trains on this share of the windows without its guide. Otherwise it leans on it, and learns nothing.
-UNGUIDED_SHARE = 0.6
+UNGUIDED_SHARE = 0.3
 
 
 def _dinov2(weights: str, **options: Any) -> Any:
@@ -62,7 +62,10 @@ class RowBlock(nn.Module):
         attn, mlp = self.attn, self.mlp
         triples = self._linear(attn.qkv, self.norm1(rows)).view(-1, self._tokens, 3, attn.num_heads, attn.head_dim)
         queries, keys, values = triples.permute(2, 0, 3, 1, 4).unbind()
-        heard = (queries @ keys.mT * attn.scale).softmax(-1) @ values  # the fused kernel's gradients are slow on a CPU
+        if rows.is_cuda:
+            heard = functional.scaled_dot_product_attention(queries, keys, values)
+        else:  # where that has slow gradients
+            heard = (queries @ keys.mT * attn.scale).softmax(-1) @ values
         rows = rows + self.ls1(self._linear(attn.proj, heard.transpose(1, 2).reshape(-1, rows.shape[1])))
         return rows + self.ls2(self._linear(mlp.fc2, mlp.act(self._linear(mlp.fc1, self.norm2(rows)))))
 
