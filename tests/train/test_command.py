@@ -27,6 +27,7 @@ def test_from_labels_to_a_model_that_tracks(posestream, labelled, tmp_path):
     assert len(posestream("track", labelled / "images", "--model", "model").stdout.splitlines()) == 6
     assert not any(b"site-packages" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     assert "needs a --teacher" in posestream("train", labelled, "-o", "other", *taught[4:], status=1).stderr
+    assert "name that too" in posestream("train", "-o", "other", *taught[2:], status=1).stderr
     assert "not a model" in posestream("train", labelled, "-o", "other", "--teacher", "nobody", status=1).stderr
     assert "holds a model already" in posestream("train", labelled, "-o", "model", status=1).stderr
     assert "another run" in posestream("train", labelled, "-o", "other", "--work", "model", status=1).stderr

@@ -1,11 +1,13 @@
 import json
 import shutil
+from copy import deepcopy
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from engines.backend import SOURCES
 from engines.cpu.openvino_runner import open_runner
@@ -26,6 +28,7 @@ from train.rescorer import Rescorer, fit_rescorer
 from train.shards import Shards, pack
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
 from train.teaching import load_teacher
+from train.trunks import backbone
 from train.weights import restore_weights
 
 TASKS = {"scan": scan_task, "part": part_task}
@@ -91,6 +94,21 @@ def test_a_transformers_checkpoint_teaches(shards, tmp_path):
     taught = load_teacher(str(tmp_path), shards, "cpu")(windows)
     torch.testing.assert_close(taught.filtered, task.describe(windows).filtered, atol=0.1, rtol=0)
     assert taught.filtered.shape == (2, 17, 24 * 16) and not taught.filtered.requires_grad
+
+
+def test_an_accurate_net_starts_as_the_fast_one_and_leaves_its_guide_alone(shards, tmp_path):
+    file, sampler = tmp_path / "backbone.safetensors", sampler_for("part", shards)
+    save_file(backbone("vit_small_patch14_dinov2.lvd142m", "random").state_dict(), file)
+    task, windows = (
+        part_task(shards, str(file), "accurate"),
+        tensors_of(sampler, 4)["crops"].permute(0, 3, 1, 2).float(),
+    )
+    own, fast = task.eval().describe(windows), load_teacher("fast", shards, "cpu")(windows)
+    assert (own.filtered.exp() - fast.filtered.exp()).abs().sum(2).mean() < 0.25
+    before = deepcopy(task.net.trunk)
+    fit(task, sampler, Schedule(8, 4, 1e-2, 0, "cpu", 0), tmp_path / "part.safetensors")
+    torch.testing.assert_close(task.net.trunk.guide.state_dict(), before.guide.state_dict(), rtol=0, atol=0)
+    assert not task.net.trunk.vit.blocks[-1].attn.qkv.weight.equal(before.vit.blocks[-1].attn.qkv.weight)
 
 
 def test_priors_start_as_the_histogram_of_steps():
