@@ -27,13 +27,13 @@ def _cell_centres(maps: Tensor) -> tuple[Tensor, Tensor]:
     return columns[None], rows[:, None]
 
 
-def cpu_has_bf16() -> bool:
+def _cpu_has_bf16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def mixed_precision(images: Tensor, dense: bool) -> torch.autocast:
     """bf16 on a GPU. On a CPU that has it, it is faster only for `dense` nets, with no depthwise convolutions."""
-    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda or (dense and cpu_has_bf16()))
+    return torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda or (dense and _cpu_has_bf16()))
 
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

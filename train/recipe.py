@@ -19,13 +19,12 @@ from train.jain2014.samples import DetectorSampler, frontal_people
 from train.jain2014.task import DetectorTask
 from train.lookalikes import mine_lookalikes
 from train.loop import Sampler, Schedule, fit
-from train.losses import PartTask, ScanTask, Task, cpu_has_bf16
+from train.losses import PartTask, ScanTask, Task
 from train.networks import DEFAULT_SIZE
 from train.processes import joined, leader_first, place
 from train.shards import Shards
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
 from train.teaching import load_teacher, people_to_teach, teacher_file
-from train.transformers import GuidedTransformer
 from train.weights import read_compact, restore_weights, stored_size
 from train.work_folder import prepare
 
@@ -35,8 +34,6 @@ log = logging.getLogger("posestream")
 SAMPLES_PER_MINED_PICTURE = 50
 #: A new part net on a CPU spends this share of its run on small windows.
 SMALL_WINDOW_SHARE = 0.65
-#: On a CPU, this many samples repay compiling a transformer's blocks.
-WORTH_COMPILING = 10_000
 
 
 @dataclass(frozen=True)
@@ -134,9 +131,6 @@ class _Run:
             restore_weights(task, stored)
         if recipe.teacher:
             task.teacher, people = load_teacher(recipe.teacher, data, self._device), people_to_teach(data)
-        bytes_pay = self._device == "cpu" and cpu_has_bf16() and recipe.part_samples >= WORTH_COMPILING
-        if bytes_pay and isinstance(task.net.trunk, GuidedTransformer):
-            task.net.trunk.train_in_bytes()
         whole_windows = (
             stored or recipe.teacher or recipe.minutes or size in ("accurate", "teacher") or self._device != "cpu"
         )

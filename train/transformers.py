@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from engines.geometry import STRIDE, WINDOW
-from train.byte_layers import linear_in_bytes
 from train.trunks import FAST_WIDTH, backbone, conv_block, fold_norms, frozen_stem, mobilenet
 
 #: The whole transformer sees each window at this size, which is 18 x 12 patches.
@@ -56,22 +55,18 @@ class RowBlock(nn.Module):
         super().__init__()
         self.norm1, self.attn, self.ls1 = block.norm1, block.attn, block.ls1
         self.norm2, self.mlp, self.ls2 = block.norm2, block.mlp, block.ls2
-        self._tokens, self.trains_in_bytes = tokens, False
+        self._tokens = tokens
 
     def forward(self, rows: Tensor) -> Tensor:
-        attn, mlp = self.attn, self.mlp
-        triples = self._linear(attn.qkv, self.norm1(rows)).view(-1, self._tokens, 3, attn.num_heads, attn.head_dim)
+        attn = self.attn
+        triples = attn.qkv(self.norm1(rows)).view(-1, self._tokens, 3, attn.num_heads, attn.head_dim)
         queries, keys, values = triples.permute(2, 0, 3, 1, 4).unbind()
         if rows.is_cuda:
             heard = functional.scaled_dot_product_attention(queries, keys, values)
         else:  # where that has slow gradients
             heard = (queries @ keys.mT * attn.scale).softmax(-1) @ values
-        rows = rows + self.ls1(self._linear(attn.proj, heard.transpose(1, 2).reshape(-1, rows.shape[1])))
-        return rows + self.ls2(self._linear(mlp.fc2, mlp.act(self._linear(mlp.fc1, self.norm2(rows)))))
-
-    def _linear(self, layer: nn.Linear, rows: Tensor) -> Tensor:
-        in_bytes = self.training and self.trains_in_bytes
-        return linear_in_bytes(rows, layer.weight, layer.bias) if in_bytes else layer(rows)
+        rows = rows + self.ls1(attn.proj(heard.transpose(1, 2).reshape(-1, rows.shape[1])))
+        return rows + self.ls2(self.mlp(self.norm2(rows)))
 
 
 class GuidedTransformer(nn.Module):
@@ -95,11 +90,6 @@ class GuidedTransformer(nn.Module):
         # A batch norm here would hide a constant in the tokens, which then grows until it drowns them.
         self.narrow, self.beside = nn.Conv2d(vit.embed_dim, 4 * own, 1), nn.Conv2d(FAST_WIDTH, own, 1)
         self.mix8 = nn.Sequential(nn.ReLU(), nn.Conv2d(own, own, 3, padding=1), nn.ReLU())
-
-    def train_in_bytes(self) -> None:
-        for block in self.vit.blocks:
-            block.trains_in_bytes = True
-            block.compile(dynamic=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         vit, (guidance, coarse) = self.vit, self.guide(images)
