@@ -17,6 +17,8 @@ from engines.cache import cache_folder, read_cached, try_caching
 from engines.errors import PosestreamError, last_line
 from engines.runner import Arrays, Graph, Runner
 
+_IMPORTING = Lock()
+
 
 @cache
 def import_openvino() -> ModuleType:
@@ -26,14 +28,15 @@ def import_openvino() -> ModuleType:
     package cannot be imported. Hiding that package for the moment changes no setting of the user's.
     """
     name = "openvino_telemetry"
-    loaded = sys.modules.get(name)
-    sys.modules[name] = None  # type: ignore[assignment]
-    try:
-        return importlib.import_module("openvino")
-    finally:
-        del sys.modules[name]
-        if loaded:
-            sys.modules[name] = loaded
+    with _IMPORTING:
+        loaded = sys.modules.get(name)
+        sys.modules[name] = None  # type: ignore[assignment]
+        try:
+            return importlib.import_module("openvino")
+        finally:
+            del sys.modules[name]
+            if loaded:
+                sys.modules[name] = loaded
 
 
 @cache

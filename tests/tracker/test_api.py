@@ -186,3 +186,13 @@ print(events, [name for name in ("torch", "openvino_telemetry") if name in sys.m
     )
     assert done.stdout == "[] []\n", done.stderr
     assert [path.name for path in tmp_path.glob("*/*")] == ["posestream"]
+
+
+def test_the_first_trackers_can_be_made_on_several_threads():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+from tracker import PoseTracker
+list(ThreadPoolExecutor(3).map(lambda _: PoseTracker(engine="cpu"), range(3)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
