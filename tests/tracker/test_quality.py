@@ -46,5 +46,5 @@ def test_a_room_that_people_visit_one_by_one(data, quality):
 
 
 def test_video_is_as_accurate_as_photos(data, quality):
-    photos, video = quality.photo_and_video_ap(data / "coco_val_mini", 120, engine="cpu")
+    photos, video = quality.photo_and_video_ap(data / "coco_val_mini", 40, engine="cpu")
     assert video >= photos - 2

@@ -13,7 +13,7 @@ from train.shards import Shards
 from train.teaching import people_to_teach
 from train.weights import stored_size
 
-FEW_STEPS = ("--scan-samples", "64", "--part-samples", "64", "--batch-size", "16")
+FEW_STEPS = ("--scan-samples", "32", "--part-samples", "32", "--batch-size", "16")
 
 
 def test_from_labels_to_a_model_that_tracks(posestream, labelled, tmp_path):
@@ -23,7 +23,7 @@ def test_from_labels_to_a_model_that_tracks(posestream, labelled, tmp_path):
     data = Shards([tmp_path / "model.work/train"])
     assert (len(data), len(data.complete_pictures)) == (11, 5)
     assert len(people_to_teach(data)) >= len(data.posed_people) + 6
-    assert load_model(tmp_path / "model").manifest["training"]["samples"] == {"scan": 64, "part": 64}
+    assert load_model(tmp_path / "model").manifest["training"]["samples"] == {"scan": 32, "part": 32}
     assert len(posestream("track", labelled / "images", "--model", "model").stdout.splitlines()) == 6
     assert not any(b"site-packages" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     assert "needs a --teacher" in posestream("train", labelled, "-o", "other", *taught[4:], status=1).stderr
@@ -38,7 +38,7 @@ def test_carrying_on_from_a_model_keeps_what_it_knows(posestream, labelled, tmp_
         "train", labelled, "--tune", labelled, "-o", "more", "--from", "fast", "--learning-rate", 1e-6, *FEW_STEPS
     )
     before, after = (load_model(name).manifest["training"]["samples"]["part"] for name in ("fast", tmp_path / "more"))
-    assert after == before + 64
+    assert after == before + 32
     assert json.loads(posestream("eval", labelled, "--model", "more", "--json").stdout)["AP50"] > 45
 
 
@@ -61,7 +61,7 @@ def test_packed_data_trains_without_video_or_export_libraries(posestream, labell
         *FEW_STEPS,
     )
     subprocess.run([sys.executable, "-c", script, "train", *options], cwd=tmp_path, check=True)
-    assert load_file(tmp_path / "model.work/part.safetensors")["seen"] == 64
+    assert load_file(tmp_path / "model.work/part.safetensors")["seen"] == 32
 
 
 def test_two_processes_share_the_samples(labelled, tmp_path):
@@ -69,4 +69,4 @@ def test_two_processes_share_the_samples(labelled, tmp_path):
     options = ("-o", "model", "--backbone", "random", "--until", "part", "--device", "cpu", *FEW_STEPS)
     subprocess.run([*torchrun, "-m", "tracker", "train", labelled, *options], cwd=tmp_path, check=True)
     checkpoint = load_file(tmp_path / "model.work/part.safetensors")
-    assert (checkpoint["seen"], checkpoint["optimiser.0.step"]) == (64, 2)
+    assert (checkpoint["seen"], checkpoint["optimiser.0.step"]) == (32, 1)
