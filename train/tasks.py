@@ -28,7 +28,7 @@ def scan_task(data: Shards, backbone: str) -> ScanTask:
 
 def part_task(data: Shards, backbone: str, size: str = DEFAULT_SIZE) -> PartTask:
     task = PartTask(PartNet(backbone, size), part_priors(data), torch.tensor(limb_directions(data)))
-    if isinstance(task.net.trunk, GuidedTransformer) and backbone != "random":
+    if isinstance(task.net.trunk, GuidedTransformer):
         file, fast = load_model(DEFAULT_MODEL).folder / weights_file("part"), part_task(data, "random")
         restore_guide(task.net.trunk.guide, file)
         restore_weights(fast, file)

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 
 from engines.backend import SOURCES
 from engines.cpu.openvino_runner import open_runner
@@ -28,7 +27,7 @@ from train.rescorer import Rescorer, fit_rescorer
 from train.shards import Shards, pack
 from train.tasks import PartSampler, ScanSampler, part_task, scan_task
 from train.teaching import load_teacher
-from train.trunks import backbone
+from train.unlabelled import find_people
 from train.weights import restore_weights
 
 TASKS = {"scan": scan_task, "part": part_task}
@@ -45,6 +44,14 @@ def test_shards_give_back_pictures_and_labels(labelled, shards):
     for index, image in enumerate(read_coco(labelled)[1]):
         np.testing.assert_array_equal(shards.picture(index), cv2.imread(str(image.path)))
         np.testing.assert_array_equal(shards.keypoints[shards.people(index)], image.keypoints)
+
+
+def test_a_damaged_photo_among_unlabelled_ones_is_named_and_left_out(demo_frames, tmp_path, caplog):
+    jpeg = cv2.imencode(".jpg", demo_frames[0])[1].tobytes()
+    (tmp_path / "1.jpg").write_bytes(jpeg[: len(jpeg) // 2])
+    (tmp_path / "2.jpg").write_bytes(jpeg)
+    assert [image.path.name for image in find_people(tmp_path)] == ["2.jpg"]
+    assert "1.jpg: damaged" in caplog.text
 
 
 @pytest.mark.parametrize("smooth", [False, True])
@@ -97,12 +104,8 @@ def test_a_transformers_checkpoint_teaches(shards, tmp_path):
 
 
 def test_an_accurate_net_starts_as_the_fast_one_and_leaves_its_guide_alone(shards, tmp_path):
-    file, sampler = tmp_path / "backbone.safetensors", sampler_for("part", shards)
-    save_file(backbone("vit_small_patch14_dinov2.lvd142m", "random").state_dict(), file)
-    task, windows = (
-        part_task(shards, str(file), "accurate"),
-        tensors_of(sampler, 4)["crops"].permute(0, 3, 1, 2).float(),
-    )
+    task, sampler = part_task(shards, "random", "accurate"), sampler_for("part", shards)
+    windows = tensors_of(sampler, 4)["crops"].permute(0, 3, 1, 2).float()
     own, fast = task.eval().describe(windows), load_teacher("fast", shards, "cpu")(windows)
     assert (own.filtered.exp() - fast.filtered.exp()).abs().sum(2).mean() < 0.25
     before = deepcopy(task.net.trunk)

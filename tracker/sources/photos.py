@@ -54,15 +54,20 @@ def read_photo(path: Path) -> np.ndarray:
 
 def open_photos(path: Path, reading: Reading) -> Source:
     reading.allow(path, "photos", "fps")
-    files = sorted(filter(_is_photo, path.iterdir()), key=_natural_order) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"{path}: the folder holds no photos")
+    files = photos_in(path) if path.is_dir() else [path]
 
     def frames(backend: Backend) -> Frames:
         return read_ahead(_decode(path, files, reading.fps, backend))
 
     stem = Path(os.path.abspath(path)).name if path.is_dir() else path.stem
     return Source(str(path), stem, frames, files, len(files), photos=reading.fps is None)
+
+
+def photos_in(folder: Path) -> list[Path]:
+    files = sorted(filter(_is_photo, folder.iterdir()), key=_natural_order)
+    if not files:
+        raise InputError(f"{folder}: the folder holds no photos")
+    return files
 
 
 def _is_photo(path: Path) -> bool:
