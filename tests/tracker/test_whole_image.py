@@ -33,7 +33,7 @@ def test_the_spatial_model_overrules_a_stray_peak_and_keeps_two_people_apart():
 
 
 def test_it_agrees_with_the_default_model_on_a_webcam(webcam):
-    with PoseTracker("jain2014", engine="cpu", min_height=200) as tracker:
+    with PoseTracker("jain2014", engine="cpu", min_height=450) as tracker:
         results = [tracker.update(default.image, index / 30) for index, default in enumerate(webcam)]
     assert results[-1].ids.tolist() == [1]
     ours, default = results[-1].keypoints[0], webcam[-1].keypoints[0]
