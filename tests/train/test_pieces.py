@@ -12,6 +12,7 @@ from engines.backend import SOURCES
 from engines.cpu.openvino_runner import open_runner
 from engines.cpu.priors import convolve_priors
 from engines.skeleton import JOINTS
+from tests.conftest import ROOT
 from tests.machine import needs_gpu
 from tracker import PosestreamError
 from tracker.model import load_model, weights_file
@@ -94,8 +95,9 @@ def test_a_teacher_pulls_towards_its_own_outputs(shards):
     assert task(batch)["taught"] < 0.6 < 4 < ignorant
 
 
-def test_a_transformers_checkpoint_teaches(shards, tmp_path):
-    task, sampler = part_task(shards, "random", "teacher"), sampler_for("part", shards)
+@pytest.mark.parametrize("size", ["teacher", "resnet"])
+def test_a_larger_nets_checkpoint_teaches(shards, tmp_path, size):
+    task, sampler = part_task(shards, "random", size), sampler_for("part", shards)
     fit(task, sampler, Schedule(2, 2, 1e-3, 0, "cpu", 0), tmp_path / "part.safetensors")
     windows = tensors_of(sampler, 2)["crops"].permute(0, 3, 1, 2).float()
     taught = load_teacher(str(tmp_path), shards, "cpu")(windows)
@@ -121,9 +123,13 @@ def test_priors_start_as_the_histogram_of_steps():
     assert np.abs(vertical.T @ horizontal - histogram).sum() < 0.05
 
 
-@pytest.mark.parametrize("net", TASKS)
-def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net):
-    model, task = load_model("fast"), TASKS[net](shards, "random")
+@pytest.mark.parametrize(
+    ("net", "name", "size"),
+    [("scan", "fast", ()), ("part", "fast", ()), ("part", ROOT / "checkpoints/accurate", ("accurate",))],
+    ids=["scan", "part", "accurate"],
+)
+def test_training_resumes_from_exactly_what_the_tracker_runs(shards, net, name, size):
+    model, task = load_model(name), TASKS[net](shards, "random", *size)
     restore_weights(task, model.folder / weights_file(net))
     graph = model.graphs("fp32")[net]
     expected = TorchRunner(Deployed(task.net), "cpu")(graph.example())
