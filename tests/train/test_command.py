@@ -67,6 +67,7 @@ def test_packed_data_trains_without_video_or_export_libraries(posestream, labell
 def test_two_processes_share_the_samples(labelled, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
     options = ("-o", "model", "--backbone", "random", "--until", "part", "--device", "cpu", *FEW_STEPS)
+    options += ("--part-samples", "64")  # faults in sharing gradients show only at the second step
     subprocess.run([*torchrun, "-m", "tracker", "train", labelled, *options], cwd=tmp_path, check=True)
     checkpoint = load_file(tmp_path / "model.work/part.safetensors")
-    assert (checkpoint["seen"], checkpoint["optimiser.0.step"]) == (32, 1)
+    assert (checkpoint["seen"], checkpoint["optimiser.0.step"]) == (64, 2)
